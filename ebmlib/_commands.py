@@ -1,0 +1,103 @@
+"""What each command does, and what it prints."""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from . import _benchmarks, _costs, _pretraining, _sweep
+from ._core import InputError, log, resolve_device
+from ._files import check_writable, write_atomically
+from ._kernels import training_settings
+from ._paths import data_folder
+from ._record import Record
+from ._runner import run_on
+from ._spec import describe, make_spec
+from ._store import Store
+
+
+def _settings(arguments: Namespace) -> dict[str, Any]:
+    flags = ("benchmark", "method", "objective", "stream", "tasks", "seed", "iters")
+    settings = {name: value for name in flags if (value := getattr(arguments, name)) is not None}
+    for assignment in arguments.set:
+        name, equals, text = assignment.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals:
+            raise InputError(f"--set takes FIELD=VALUE, not {assignment!r}.")
+        if name in settings:
+            raise InputError(f"{name} is given twice. Keep one.")
+        settings[name] = text.strip("[]() ").split(",") if name == "class_order" else text.strip()
+    return settings
+
+
+def _print_record(record: Record) -> None:
+    spec = record.spec
+    print(f"{describe(spec)} ({spec.tasks} tasks of {spec.iters} steps)\n")
+    if record.diverged:
+        task = len(record.accuracy_matrix) + 1
+        print(f"Diverged in task {task}: there is no accuracy. Try a smaller lr.")
+        return
+    print("task  when learned  at the end")
+    for task, row in enumerate(record.accuracy_matrix):
+        print(f"{task + 1:4}  {row[task]:11.2f}%  {record.accuracy_matrix[-1][task]:9.2f}%")
+    print(
+        f"\naccuracy {record.accuracy:.2f}%, backward transfer {record.bwt:.2f}, "
+        f"trained in {_costs.in_words(record.train_seconds)}"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    spec, store = make_spec(**_settings(arguments)), Store(arguments.store)
+    resolve_device(arguments.device)
+    if arguments.store:
+        store.check_writable()
+    record = run_on(spec, None, arguments.device, arguments.threads, store, arguments.recompute)
+    if arguments.json:
+        print(record.model_dump_json(exclude={"probes"}))
+    else:
+        _print_record(record)
+
+
+def _planned(arguments: Namespace) -> list[_sweep.Job]:
+    return _sweep.plan(
+        arguments.experiments, arguments.profile, arguments.benchmark, arguments.seeds
+    )
+
+
+def sweep(arguments: Namespace) -> None:
+    store, planned = Store(arguments.store), _planned(arguments)
+    missing = [job for job in planned if not store.find(job.spec, job.probes)]
+    cost = _costs.in_words(_costs.total_seconds(job.spec for job in missing))
+    summary = f"{len(missing)} of {len(planned)} runs to do, about {cost} on one core."
+    if arguments.dry_run:
+        for job in missing:
+            print(f"{_costs.in_words(_costs.seconds(job.spec)):>8}  {describe(job.spec)}")
+        print(summary)
+        return
+    log.info(summary)
+    _sweep.sweep(
+        missing,
+        store,
+        device=arguments.device,
+        threads=arguments.threads,
+        workers=arguments.jobs,
+        scheduler=arguments.scheduler,
+    )
+
+
+def status(arguments: Namespace) -> None:
+    counts = _sweep.count(_planned(arguments), Store(arguments.store))
+    in_words = ", ".join(f"{number} {state}" for state, number in counts.items())
+    print(json.dumps(counts) if arguments.json else f"Profile {arguments.profile}: {in_words}.")
+
+
+def pretrain(arguments: Namespace) -> None:
+    path = arguments.out or data_folder() / _pretraining.FILE_NAME
+    device = resolve_device(arguments.device)
+    if path.is_dir():
+        raise InputError(f"--out {path} is a folder. Name a file.")
+    check_writable(path.parent, "the folder", "Choose another with --out.")
+    with training_settings(arguments.threads):
+        data, _ = _benchmarks.load("cifar10")
+        content, accuracy = _pretraining.pretrain(data, arguments.epochs, 0, device)
+    write_atomically(path, content)
+    print(f"CIFAR-10 test accuracy {accuracy:.2f}%. Wrote {path}.")

@@ -1,0 +1,40 @@
+"""Rough cost estimates, to tell a reader what a command will take before it starts."""
+
+from collections.abc import Iterable
+
+from ._protocol import PROTOCOLS
+from ._spec import RunSpec
+
+# Milliseconds per step on one busy core of a recent server: (the EBM, the classifier).
+_STEP = {
+    "split-mnist": (2, 4),
+    "permuted-mnist": (6, 13),
+    "cifar10": (150, 160),
+    "cifar100": (26, 38),
+    "octants": (1, 2),
+    "custom": (2, 4),
+}
+_NETWORK = {"gated-twice": 3.5, "capacity": 2, "beginning": 2, "middle-v2": 1.6}
+# Regularisers work on every weight, which is little beside convolutions.
+_METHOD = {"ewc": 1.3, "online-ewc": 1.3, "mas": 1.3, "si": 1.5, "lwf": 1.4, "ws-ebm": 1.2}
+
+
+def seconds(spec: RunSpec) -> float:
+    step = _STEP[spec.benchmark][spec.network == "classifier"] * _NETWORK.get(spec.network, 1)
+    if spec.benchmark != "cifar10":
+        step *= _METHOD.get(spec.method, 1) * max(spec.width / PROTOCOLS[spec.benchmark].width, 0.2)
+    if spec.weight_samples:
+        step *= spec.weight_samples * (1.1 if spec.benchmark == "cifar10" else 1.8)
+    if spec.stream == "agnostic" and spec.method == "online-ewc":
+        step *= 2
+    return spec.tasks * spec.iters * step * spec.batch_size / 128 / 1000
+
+
+def total_seconds(specs: Iterable[RunSpec]) -> float:
+    return sum(map(seconds, specs))
+
+
+def in_words(duration: float) -> str:
+    if duration < 90:
+        return f"{duration:.0f} s"
+    return f"{duration / 60:.0f} min" if duration < 5400 else f"{duration / 3600:.1f} h"

@@ -1,0 +1,210 @@
+"""From a spec to a record: train, measure, checkpoint, store."""
+
+import math
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from . import _benchmarks, metrics
+from ._assembly import build_learner, build_model, build_stream, revisions
+from ._core import InputError, check_choice, log, random_stream, resolve_device
+from ._datasets import Dataset
+from ._evaluation import evaluate
+from ._kernels import training_settings
+from ._probes import PROBES
+from ._record import Record, pack, provenance
+from ._spec import RunSpec, describe
+from ._store import Store
+from ._streams import AwareStream
+
+CHECKPOINT_SECONDS = 120.0
+_STEPS_BETWEEN_CHECKS = 100  # looking at the weights makes a GPU wait, so do it rarely
+
+
+class Training:
+    """A run in progress."""
+
+    def __init__(
+        self, spec: RunSpec, data: Dataset, device: torch.device, probes: Collection[str] = ()
+    ) -> None:
+        self.spec = spec
+        self.benchmark = _benchmarks.build(spec, data, device)
+        self.stream = build_stream(spec, self.benchmark)
+        self.learner = build_learner(spec, build_model(spec, self.benchmark.input_shape), device)
+        self.record = Record(
+            spec=spec,
+            revisions=revisions(spec),
+            provenance=provenance(device),
+            probes={name: [] for name in sorted(probes)},
+        )
+        # Per-class tables are still empty, which tells them from the shared weights.
+        self._shared = [name for name, tensor in self.learner.parameters.items() if tensor.numel()]
+        self._vectors = {"task_start": self._shared_weights()}
+
+    def step(self) -> Tensor | None:
+        step = self.learner.steps
+        augments = self.spec.benchmark == "cifar10"
+        augment = random_stream(self.spec.seed, "augmentation", step) if augments else None
+        return self.learner.step(*self.benchmark.train.batch(self.stream.positions(step), augment))
+
+    def finish(self, store: Store | None = None, progress: bool = False) -> Record:
+        """Train to the end. With a store, start from its checkpoint and keep one there."""
+        if store:
+            self._resume(store)
+        spec, learner, record = self.spec, self.learner, self.record
+        total, saved_at = spec.tasks * spec.iters, time.monotonic()
+        with tqdm(
+            desc=f"{spec.benchmark} {spec.method}",
+            total=total,
+            initial=learner.steps,
+            unit="step",
+            leave=False,
+            disable=None if progress else True,
+        ) as bar:
+            while learner.steps < total and not record.diverged:
+                task = learner.steps // spec.iters
+                self._timed_step(task)
+                if record.diverged:
+                    log.warning("%s diverged in task %d.", describe(spec), task + 1)
+                    break
+                for name, measurements in record.probes.items():
+                    if PROBES[name].is_due(learner.steps, spec.iters, spec.tasks):
+                        measured = PROBES[name].measure(learner, self.benchmark, task)
+                        measurements.append(pack(measured))
+                task_ends = learner.steps % spec.iters == 0
+                if task_ends:
+                    self._measure(task, bar)
+                is_due = task_ends or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+                if store and is_due and learner.steps < total:
+                    store.save_checkpoint(record, learner._state() | self._vectors)
+                    saved_at = time.monotonic()
+                bar.update()
+        record.parameters = sum(tensor.numel() for tensor in learner.parameters.values())
+        record.train_seconds = round(record.train_seconds, 3)
+        return record
+
+    def _timed_step(self, task: int) -> None:
+        spec, learner, started = self.spec, self.learner, time.perf_counter()
+        loss = self.step()
+        task_ends = learner.steps % spec.iters == 0
+        if task_ends or learner.steps % _STEPS_BETWEEN_CHECKS == 0:
+            self.record.diverged = not learner.is_finite(loss)
+        if task_ends and task + 1 < spec.tasks and isinstance(self.stream, AwareStream):
+            look = self.stream.last_look(task)
+            learner.end_task(self.benchmark.train.batches(look, spec.batch_size))
+        self.record.train_seconds += time.perf_counter() - started
+
+    def _measure(self, task: int, bar: tqdm) -> None:
+        record = self.record
+        found = evaluate(self.learner, self.benchmark, task, self.spec.evaluation_limit)
+        if not math.isfinite(found.entropy):  # finite weights can still overflow the energies
+            record.diverged = True
+            return
+        record.accuracy_matrix.append(found.class_il.tolist())
+        record.task_il_matrix.append(found.task_il.tolist())
+        record.predicted_counts.append(found.predicted_counts.tolist())
+        record.entropy.append(round(found.entropy, 6))
+
+        weights = self._shared_weights()
+        vector = weights - self._vectors["task_start"]
+        if task:
+            cosine = metrics.cosine(self._vectors["task_vector"], vector)
+            record.task_cosines.append(round(cosine, 6))
+        self._vectors = {"task_start": weights, "task_vector": vector}
+
+        summary = f"{found.class_il[: task + 1].mean():.2f}% after task {task + 1}"
+        if bar.disable:
+            log.info("%s of %d", summary, self.spec.tasks)
+        else:
+            bar.set_postfix_str(summary)
+
+    def _shared_weights(self) -> Tensor:
+        parameters = self.learner.parameters
+        return torch.cat([parameters[name].detach().flatten() for name in self._shared]).cpu()
+
+    def _resume(self, store: Store) -> None:
+        if checkpoint := store.load_checkpoint(self.spec, self.record.probes):
+            self.record, tensors = checkpoint
+            self.learner._restore(tensors)
+            self._vectors = {name: tensors[name].clone() for name in tensors if ":" not in name}
+            log.warning("Resuming %s at step %d.", describe(self.spec), self.learner.steps)
+
+
+def _with_its_data(spec: RunSpec) -> tuple[RunSpec, Dataset]:
+    if spec.benchmark == "custom":
+        raise InputError("this run is on your own data, which is not stored. Pass the data again.")
+    data, fingerprint = _benchmarks.load(spec.benchmark)
+    if fingerprint != spec.fingerprint:
+        log.warning(
+            "Your %s has fingerprint %s, not %s. Its runs are stored apart and may differ.",
+            *(spec.benchmark, fingerprint, spec.fingerprint),
+        )
+    return spec.model_copy(update={"fingerprint": fingerprint}), data
+
+
+def run(
+    spec: RunSpec,
+    *,
+    device: str = "auto",
+    threads: int = 1,
+    store: Path | str | None = None,
+    recompute: bool = False,
+    probes: Collection[str] = (),
+    progress: bool = True,
+) -> Record:
+    """Return the stored result of `spec`, or train it and store it. An interrupted run resumes.
+
+    Args:
+        spec: What to run.
+        device: `auto`, `cpu` or `cuda`.
+        threads: CPU threads. Another number may round differently; published runs use one.
+        store: The folder for new runs. By default `EBMLIB_STORE`, or the user's cache folder.
+        recompute: Train even if a finished run is stored.
+        probes: Extra measurements: `curves`, `confusion`, `landscape`, `fisher`.
+        progress: Show a bar, if standard error is a terminal.
+    """
+    return run_on(spec, None, device, threads, Store(store), recompute, probes, progress)
+
+
+def run_on(
+    spec: RunSpec,
+    data: Dataset | None,
+    device: str,
+    threads: int,
+    store: Store,
+    recompute: bool = False,
+    probes: Collection[str] = (),
+    progress: bool = True,
+) -> Record:
+    where = resolve_device(device)
+    if threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    probes = [probes] if isinstance(probes, str) else probes
+    for name in probes:
+        check_choice("probe", name, PROBES)
+
+    def stored() -> Record | None:
+        record = None if recompute else store.find(spec, probes)
+        if record:
+            log.info("This run is already stored. Add --recompute to train it again.")
+        return record
+
+    if record := stored():
+        return record
+    store.check_writable()
+    with training_settings(threads):
+        if data is None:
+            spec, data = _with_its_data(spec)
+        with store.claim(spec):
+            if record := stored():  # another process may have finished it while we waited
+                return record
+            # Replacing a record must not lose the probes that it held.
+            earlier = store.find(spec)
+            wanted = {*probes, *(earlier.probes if earlier else ())}
+            record = Training(spec, data, where, wanted).finish(store, progress)
+            store.save(record)
+    return record

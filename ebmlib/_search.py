@@ -1,0 +1,86 @@
+"""The search for the baselines' strengths: short runs, scored on a validation split.
+
+`python -m ebmlib._search` prints the winners, which `data/strengths.json` keeps.
+"""
+
+import json
+from dataclasses import dataclass
+
+from ._cells import Settings
+from ._spec import make_spec
+from ._store import Store
+
+
+@dataclass(frozen=True)
+class Search:
+    benchmark: str
+    stream: str
+    method: str
+    objective: str
+    iters: int
+    values: tuple[float, ...]
+
+    @property
+    def key(self) -> str:
+        return "/".join((self.benchmark, self.stream, self.method, self.objective))
+
+    @property
+    def field(self) -> str:
+        return "initial_std" if self.method == "bgd" else "strength"
+
+    def settings(self, value: float) -> Settings:
+        fixed = {name: getattr(self, name) for name in ("benchmark", "stream", "method", "iters")}
+        fixed |= {"objective": self.objective, "evaluate_on": "validation"}
+        return fixed | {self.field: value}
+
+    def winner(self, store: Store) -> float | None:
+        """The best value, the smallest on a tie; None until every run is stored."""
+        scores = {}
+        for value in sorted(self.values):
+            record = store.find(make_spec(**self.settings(value)))
+            if record is None:
+                return None
+            if record.accuracy is not None:
+                scores[value] = record.accuracy
+        return max(scores, key=scores.__getitem__, default=None)
+
+
+_OWN, _BOTH = ("softmax",), ("softmax", "ebm")
+_EWC = ("ewc", "online-ewc")
+
+# benchmark, stream, steps per task, methods, objectives, values
+_GRID = (
+    ("split-mnist", "aware", 500, _EWC, _BOTH, (1, 1e2, 1e4, 1e6, 1e8)),
+    ("split-mnist", "aware", 500, ("si",), _BOTH, (0.05, 0.5, 5, 50, 500)),
+    ("split-mnist", "aware", 500, ("mas",), _OWN, (0.001, 0.01, 0.1, 1)),
+    ("split-mnist", "aware", 100, ("bgd",), _OWN, (0.01, 0.017, 0.03)),
+    ("split-mnist", "agnostic", 220, ("online-ewc", "si"), _OWN, (1, 1e2, 1e4, 1e6)),
+    ("permuted-mnist", "aware", 200, _EWC, _OWN, (1, 10, 100, 1000)),
+    ("permuted-mnist", "aware", 200, ("si",), _OWN, (0.1, 1, 10)),
+    ("permuted-mnist", "aware", 40, ("bgd",), _OWN, (0.01, 0.02, 0.04)),
+    ("permuted-mnist", "agnostic", 100, ("online-ewc", "si"), _OWN, (1, 1e2, 1e4)),
+    ("cifar10", "aware", 100, ("ewc",), _BOTH, (10, 1e3, 1e5)),
+    ("cifar10", "aware", 100, ("si",), _BOTH, (1, 30, 1000)),
+    ("cifar10", "aware", 100, ("mas",), _OWN, (0.001, 0.03, 1)),
+    ("cifar100", "aware", 100, ("ewc",), _OWN, (1, 100, 1e4)),
+    ("cifar100", "aware", 100, ("si",), _OWN, (1, 10, 100)),
+    ("cifar100", "aware", 100, ("mas",), _OWN, (0.001, 0.03, 1)),
+)
+
+
+def searches() -> list[Search]:
+    return [
+        Search(benchmark, stream, method, objective, iters, tuple(map(float, values)))
+        for benchmark, stream, iters, methods, objectives, values in _GRID
+        for method in methods
+        for objective in objectives
+    ]
+
+
+def winners(store: Store) -> dict[str, dict[str, float]]:
+    found = ((search, search.winner(store)) for search in searches())
+    return {search.key: {search.field: value} for search, value in found if value is not None}
+
+
+if __name__ == "__main__":
+    print(json.dumps(winners(Store()), indent=1))

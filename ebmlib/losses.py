@@ -1,0 +1,80 @@
+"""Losses on energies.
+
+Each takes `[batch, candidates]` energies with the true label in column 0, and returns one loss
+per sample. The margin losses compare it with one negative, in column 1.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+__all__ = ["hinge", "likelihood", "log", "square_exponential", "square_square"]
+
+Loss = Callable[[Tensor], Tensor]
+
+
+def likelihood(energies: Tensor) -> Tensor:
+    """Eq. 4: -log p(true label), with p the Boltzmann distribution over the candidates."""
+    return -torch.log_softmax(-energies, dim=1)[:, 0]
+
+
+def hinge(energies: Tensor, margin: float = 1.0) -> Tensor:
+    """Zero once the negative lies `margin` above the true label."""
+    positive, negative = energies.unbind(1)
+    return (margin + positive - negative).relu()
+
+
+def log(energies: Tensor) -> Tensor:
+    """A soft hinge. It equals `likelihood` with one negative."""
+    positive, negative = energies.unbind(1)
+    return functional.softplus(positive - negative)
+
+
+def square_square(energies: Tensor, margin: float = 1.0) -> Tensor:
+    """Pulls the true label's energy to 0 and pushes the negative's above `margin`."""
+    positive, negative = energies.unbind(1)
+    return positive**2 + (margin - negative).relu() ** 2
+
+
+def square_exponential(energies: Tensor, gamma: float = 2.3) -> Tensor:
+    """Pulls the true label's energy to 0 and pushes the negative's up, ever more gently."""
+    positive, negative = energies.unbind(1)
+    return positive**2 + gamma * torch.exp(-negative)
+
+
+def _difference(energies: Tensor) -> Tensor:
+    """The sleep loss of Singh's 2022 prototype."""
+    positive, negative = energies.unbind(1)
+    return positive - negative + positive**2 + negative**2
+
+
+def _wake_on_square(energies: Tensor) -> Tensor:
+    return energies[:, 0] ** 2
+
+
+def _wake_on_energy(energies: Tensor) -> Tensor:
+    return energies[:, 0]
+
+
+def _wake_on_free_energy(energies: Tensor) -> Tensor:
+    """The wake loss of the same prototype."""
+    positive, free = energies[:, 0], -torch.logsumexp(-energies, dim=1)
+    return positive - free + 0.8 * (positive**2 + free**2)
+
+
+# Each loss with its settings and their defaults.
+_CONTRASTIVE: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
+    "likelihood": (likelihood, {}),
+    "hinge": (hinge, {"margin": 1.0}),
+    "log": (log, {}),
+    "square-square": (square_square, {"margin": 1.0}),
+    "square-exponential": (square_exponential, {"gamma": 2.3}),
+    "difference": (_difference, {}),
+}
+_WAKE: dict[str, Loss] = {
+    "square": _wake_on_square,
+    "energy": _wake_on_energy,
+    "free-energy": _wake_on_free_energy,
+}

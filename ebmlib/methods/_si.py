@@ -1,0 +1,49 @@
+"""Synaptic intelligence (Zenke et al., 2017)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from .._core import Batch
+from .._state import Parameters
+from ._base import Quadratic
+
+if TYPE_CHECKING:
+    from .._learner import Learner
+
+
+class SI(Quadratic):
+    """A weight matters as much as its movement lowered the loss, per squared distance moved."""
+
+    def __init__(self, strength: float, damping: float) -> None:
+        super().__init__(strength)
+        self.damping = damping
+        self._before: list[Tensor] = []
+
+    def pull(self, parameters: Parameters, gradients: list[Tensor]) -> list[Tensor]:
+        self._before = [parameter.clone() for parameter in parameters.values()]
+        return super().pull(parameters, gradients)
+
+    def after_step(self, parameters: Parameters, gradients: list[Tensor]) -> None:
+        paths = self.slots("path", parameters)
+        for path, gradient, before, parameter in zip(
+            paths, gradients, self._before, parameters.values(), strict=True
+        ):
+            path.addcmul_(gradient, before.sub_(parameter))
+
+    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+        parameters = learner.parameters
+        for parameter, path, importance, anchor in zip(
+            parameters.values(),
+            self.slots("path", parameters),
+            self.importances(parameters),
+            self.anchors(parameters),
+            strict=True,
+        ):
+            importance.addcdiv_(path, (parameter - anchor).square_().add_(self.damping))
+            importance.clamp_(min=0)  # a negative importance would push the weight away
+            path.zero_()
+        self.anchor_here(parameters)
