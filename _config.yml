@@ -1,0 +1,31 @@
+title: Energy-based models for continual learning
+author: the ebmlib contributors
+copyright: "2026"
+
+only_build_toc_files: true
+exclude_patterns: [".*", _build, data, dist, ebmlib, tests]
+
+execute:
+  execute_notebooks: "off"  # Papermill executes: see `ebmlib book`
+
+bibtex_bibfiles: [book/references.bib]
+
+parse:
+  myst_enable_extensions: [dollarmath, colon_fence]
+
+sphinx:
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx.ext.githubpages]
+  config:
+    bibtex_reference_style: author_year
+    myst_heading_anchors: 2
+    nb_render_markdown_format: myst
+    nb_output_stderr: remove  # progress bars
+    autodoc_typehints: none
+    autodoc_member_order: bysource
+    napoleon_use_ivar: true
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    html_js_files: [book.js]
+    html_theme_options:
+      navbar_persistent: []  # otherwise the phone menu stays shut and search shows twice
+      home_page_in_toc: true

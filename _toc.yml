@@ -1,0 +1,34 @@
+format: jb-book
+root: book/intro
+parts:
+  - caption: The verdict
+    chapters:
+      - file: book/scoreboard
+  - caption: The idea
+    chapters:
+      - file: book/gradient
+      - file: book/split_mnist
+  - caption: The evidence
+    chapters:
+      - file: book/baselines
+      - file: book/ablations
+      - file: book/agnostic
+      - file: book/task_count
+      - file: book/strengths
+  - caption: Wake-sleep
+    chapters:
+      - file: book/wake_sleep
+  - caption: Notes on the papers
+    chapters:
+      - file: book/protocol
+      - file: book/errata
+      - file: book/map
+      - file: book/bibliography
+  - caption: Manual
+    chapters:
+      - file: book/manual/running
+      - file: book/manual/chapters
+      - file: book/manual/sweeps
+      - file: book/manual/extending
+      - file: book/speed
+      - file: book/manual/reference

@@ -1,6 +1,6 @@
 """A data set cut into tasks, held as tensors on the device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from ._core import Batch, Labels, random_stream, to_device
 from ._datasets import Dataset, hold_out, mnist, octants
 from ._images import crop_and_flip, normalise
 from ._paths import data_folder
+from ._protocol import PROTOCOLS
 from ._spec import RunSpec
 
 # Stored inputs and their tasks to network inputs. A random stream asks for augmentation.
@@ -122,18 +123,26 @@ def _preparation(spec: RunSpec, device: torch.device) -> Prepare:
     return lambda raw, tasks, augment: raw.to(dtype)
 
 
+def task_names(spec: RunSpec, classes: Sequence[str] | None = None) -> list[list[str]]:
+    """The classes of each task, by name. Built-in benchmarks number theirs."""
+    classes = classes or [str(label) for label in range(PROTOCOLS[spec.benchmark].classes or 0)]
+    order = spec.class_order or range(len(classes))
+    return [[classes[order[label]] for label in group] for group in _groups(spec, len(classes))]
+
+
+def _groups(spec: RunSpec, count: int) -> list[Labels]:
+    if spec.benchmark == "permuted-mnist":
+        return [np.arange(count)] * spec.tasks
+    return np.array_split(np.arange(count), spec.tasks)
+
+
 def build(spec: RunSpec, data: Dataset, device: torch.device) -> Benchmark:
     """Classes are renumbered in the order of their arrival."""
     count = len(data.classes)
-    order = np.array(spec.class_order or range(count))
-    names = tuple(data.classes[label] for label in order)
-    if spec.benchmark == "permuted-mnist":
-        groups = [np.arange(count)] * spec.tasks
-        offsets = np.arange(spec.tasks) * (0 if spec.shared_labels else count)
-        names *= 1 if spec.shared_labels else spec.tasks
-    else:
-        groups = np.array_split(np.arange(count), spec.tasks)
-        offsets = np.zeros(spec.tasks, dtype=np.int64)
+    order, groups = np.array(spec.class_order or range(count)), _groups(spec, count)
+    relabels = spec.shared_labels is False  # each permutation brings labels of its own
+    offsets = np.arange(spec.tasks) * (count if relabels else 0)
+    names = tuple(data.classes[label] for label in order) * (spec.tasks if relabels else 1)
     prepare = _preparation(spec, device)
 
     def samples(stored: Tensor, y: Labels, usable: NDArray[np.bool_] | bool = True) -> Samples:

@@ -124,10 +124,14 @@ def _download(name: str) -> Path:
         socket.setdefaulttimeout(timeout)
 
 
-def locate(name: str) -> Path:
+def on_disk(name: str) -> Path | None:
     archive, unpacked, _ = _OFFICIAL[name]
     paths = (data_folder() / file for file in (f"{name}.npz", archive, unpacked))
-    return next((path for path in paths if path.exists()), None) or _download(name)
+    return next((path for path in paths if path.exists()), None)
+
+
+def locate(name: str) -> Path:
+    return on_disk(name) or _download(name)
 
 
 def load(name: str) -> Dataset:

@@ -1,15 +1,16 @@
 """What each command does, and what it prints."""
 
 import json
+import sys
 from argparse import Namespace
 from typing import Any
 
-from . import _benchmarks, _costs, _pretraining, _sweep
+from . import _bench, _benchmarks, _claims, _costs, _pretraining, _sweep
 from ._core import InputError, log, resolve_device
 from ._files import check_writable, write_atomically
 from ._kernels import training_settings
 from ._paths import data_folder
-from ._record import Record
+from ._record import Record, provenance
 from ._runner import run_on
 from ._spec import describe, make_spec
 from ._store import Store
@@ -88,6 +89,55 @@ def status(arguments: Namespace) -> None:
     counts = _sweep.count(_planned(arguments), Store(arguments.store))
     in_words = ", ".join(f"{number} {state}" for state, number in counts.items())
     print(json.dumps(counts) if arguments.json else f"Profile {arguments.profile}: {in_words}.")
+
+
+def claims(arguments: Namespace) -> None:
+    store = Store(arguments.store)
+    found = _claims.cell_claims(store)
+    if arguments.json:
+        print(json.dumps([claim.as_dict() for claim in found], indent=1))
+        return
+    print(f"{'paper':10} table {'row':26} {'column':18} published measured seeds verdict")
+    for claim in found:
+        cell, mean = claim.cell, claim.result.mean
+        print(
+            f"{cell.paper:10} {cell.table:5} {cell.row:26} {cell.column:18} {cell.accuracy:9.2f} "
+            f"{'-' if mean is None else format(mean, '.2f'):>8} "
+            f"{len(claim.result.accuracies):5} {claim.verdict}{claim.result.warning}"
+        )
+    print()
+    for statement in _claims.word_claims(store):
+        print(f"{statement.text}: {statement.verdict} ({statement.evidence})")
+
+
+def book(arguments: Namespace) -> None:
+    from . import _site  # only this command needs Jupyter
+
+    page = _site.build(
+        arguments.chapters, arguments.profile, arguments.out, arguments.self_contained
+    )
+    print(f"Open {page}")
+
+
+def bench(arguments: Namespace) -> None:
+    device, found = resolve_device(arguments.device), []
+    with training_settings(arguments.threads):
+        machine = provenance(device)
+        for case in _bench.measure(arguments.cases, arguments.rounds, device):
+            found.append(case)
+            if "ratio" in case:
+                layout = (
+                    "{ours_ms:7.2f} ms  {ratio:4.2f}x ({quartiles[0]:.2f} to {quartiles[1]:.2f})"
+                )
+                layout += " the time of {reference}"
+            else:
+                layout = "{peak_mb:7} MB at peak"
+            line = f"{case['work']:29} {layout.format(**case)}"
+            print(line, file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    if arguments.json:
+        print(
+            json.dumps({"machine": machine, "rounds": arguments.rounds, "cases": found}, indent=1)
+        )
 
 
 def pretrain(arguments: Namespace) -> None:

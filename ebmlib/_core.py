@@ -53,7 +53,8 @@ def random_stream(seed: int, name: str, *counters: int) -> np.random.Generator:
     Nothing carries over between draws, so a probe cannot disturb training, and a checkpoint
     needs only the step number.
     """
-    return np.random.Generator(np.random.PCG64(_HashedSeed(seed, name, *counters)))
+    hashed: Any = _HashedSeed(seed, name, *counters)
+    return np.random.Generator(np.random.PCG64(hashed))
 
 
 def torch_stream(seed: int, name: str, *counters: int, device: str = "cpu") -> torch.Generator:

@@ -11,7 +11,8 @@ from ._search import searches
 from ._spec import RunSpec, make_spec
 
 PROFILES = ("smoke", "cpu", "paper")
-_SMOKE: Settings = {"iters": 3, "evaluation_limit": 40, "width": 32}
+SMOKE: Settings = {"iters": 3, "evaluation_limit": 40, "width": 32}
+REFERENCE_ROW = "EBM, same schedule"
 _MNIST = ("split-mnist", "permuted-mnist")
 
 
@@ -108,7 +109,7 @@ def _table(experiment: str, paper: bool) -> Iterator[Entry]:
     # Methods are ranked only within one schedule, so each short one needs the EBM as well.
     for (column, _), settings in references.items():
         if make_spec(**settings) not in listed:
-            yield Entry("EBM, same schedule", column, settings, _seeds(1))
+            yield Entry(REFERENCE_ROW, column, settings, _seeds(1))
 
 
 _THREE_MODELS: dict[str, Settings] = {
@@ -156,8 +157,8 @@ def _shared_labels(paper: bool) -> Iterator[Entry]:
 
 def _labels_trick(paper: bool) -> Iterator[Entry]:
     for row, negatives in (("BGD", "all-seen"), ("BGD, current classes only", "all-batch")):
-        settings = {"benchmark": "permuted-mnist", "method": "bgd", "negatives": negatives}
-        settings |= {"iters": 2000 if paper else 200}
+        settings: Settings = {"benchmark": "permuted-mnist", "method": "bgd"}
+        settings |= {"negatives": negatives, "iters": 2000 if paper else 200}
         yield Entry(row, "permuted-mnist", settings, _seeds(5 if paper else 1))
 
 
@@ -208,9 +209,9 @@ def entries(experiment: str, profile: str) -> list[Entry]:
         return found
     # A smoke test needs no download.
     return [
-        replace(entry, settings=entry.settings | _SMOKE, seeds=entry.seeds[:2])
+        replace(entry, settings=entry.settings | SMOKE, seeds=entry.seeds[:2])
         for entry in found
-        if not entry.spec().benchmark.startswith("cifar") and entry.row != "EBM, same schedule"
+        if not entry.spec().benchmark.startswith("cifar") and entry.row != REFERENCE_ROW
     ]
 
 

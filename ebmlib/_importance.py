@@ -1,7 +1,7 @@
 """Sums over a batch of |per-sample gradient| ** power, without a pass per sample."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import torch
@@ -96,7 +96,7 @@ def gradient_magnitudes(
     return [sums[parameter] for parameter in parameters]
 
 
-def _gradients(value: Tensor, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+def _gradients(value: Tensor, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
     if not inputs:
         return ()
     return torch.autograd.grad(value, inputs, retain_graph=True, materialize_grads=True)

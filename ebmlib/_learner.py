@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from . import _closed_form, negatives
-from ._core import Batch, Labels, evaluating, random_stream
+from ._core import Batch, Labels, evaluating, random_stream, to_device
 from ._importance import Power, gradient_magnitudes
 from ._schedules import Schedule
 from ._updaters import Updater
@@ -50,12 +50,9 @@ class Learner:
         self.steps = self.tasks_ended = self._task_start = 0
         self.old_classes: Labels = np.empty(0, dtype=np.int64)
         self._last_met: Labels = np.empty(0, dtype=np.int64)
-        self._has_closed_form = (
-            _closed_form.covers(model)
-            and type(regulariser).penalty is Regulariser.penalty
-            and strategy != "most-offending"
-            and not bfloat16
-        )
+        has_penalty = type(regulariser).penalty is not Regulariser.penalty
+        needs_autograd = has_penalty or bfloat16 or strategy == "most-offending"
+        self._closed_form = None if needs_autograd else _closed_form.find(model)
         self._grow(0)
 
     def step(self, x: Tensor, y: Labels) -> Tensor | None:
@@ -137,18 +134,23 @@ class Learner:
         totals = [torch.zeros_like(parameter) for parameter in self.parameters.values()]
         samples = 0
         for x, y in batches:
+            known = np.isin(y, self.seen)  # a short task may not have reached every class
+            if not known.all():
+                x, y = x.index_select(0, to_device(known.nonzero()[0], x.device)), y[known]
+            if not len(y):
+                continue
             sums = gradient_magnitudes(self.model, partial(per_sample, x, y), power)
             for total, part in zip(totals, sums, strict=True):
                 total += part
             samples += len(y)
-        return [total.div_(samples) for total in totals]
+        return [total.div_(max(samples, 1)) for total in totals]
 
     def _differentiate(
         self, loss_of: Loss, x: Tensor, candidates: Labels
     ) -> tuple[Tensor, list[Tensor]]:
         weights = list(self.parameters.values())
-        if self._has_closed_form and loss_of is likelihood:
-            return _closed_form.likelihood_gradients(weights, x, self.rows(candidates))
+        if self._closed_form and loss_of is likelihood:
+            return self._closed_form(weights, x, self.rows(candidates))
         with torch.enable_grad():
             with torch.autocast(x.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
                 features = self.model.trunk(x)
@@ -176,7 +178,7 @@ class Learner:
     def _grow(self, classes: int) -> None:
         self._last_met = np.append(self._last_met, np.full(classes - len(self._last_met), -1))
         self.model.grow(classes + (self._fallback == "fake"))
-        self.parameters = {
+        self.parameters: dict[str, Tensor] = {
             name: tensor for name, tensor in self.model.named_parameters() if tensor.requires_grad
         }
 

@@ -60,12 +60,15 @@ def outputs(network: nn.Module, images: NDArray, name: str, device: torch.device
 
 
 def pretrain(cifar10: Dataset, epochs: int, seed: int, device: torch.device) -> tuple[bytes, float]:
-    """Train with a linear head. Returns a safetensors file and the test accuracy in percent."""
+    """Returns a safetensors file and the test accuracy in percent."""
     trunk = convolutions(seed)
-    network = nn.Sequential(trunk, Linear(1024, 10, torch_stream(seed, "head"))).to(device)
+    # The last convolution has no ReLU. Under a linear head it would shrink to a few directions.
+    generator = torch_stream(seed, "head")
+    head = (Linear(1024, 1000, generator), nn.ReLU(), Linear(1000, 10, generator))
+    network = nn.Sequential(trunk, *head).to(device)
     batches = len(cifar10.y_train) // _BATCH
     optimiser = torch.optim.Adam(network.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=epochs * batches)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, total_steps=epochs * batches)
     for epoch in tqdm(range(epochs), "pretraining", unit="epoch", disable=None):
         rng = random_stream(seed, "pretraining", epoch)
         for rows in rng.permutation(len(cifar10.y_train))[: batches * _BATCH].reshape(batches, -1):

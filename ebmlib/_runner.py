@@ -34,15 +34,16 @@ class Training:
         self.spec = spec
         self.benchmark = _benchmarks.build(spec, data, device)
         self.stream = build_stream(spec, self.benchmark)
-        self.learner = build_learner(spec, build_model(spec, self.benchmark.input_shape), device)
+        model = build_model(spec, self.benchmark.input_shape)
+        # Per-class tables are still empty, which tells them from the shared weights.
+        self._shared = [name for name, tensor in model.named_parameters() if tensor.numel()]
+        self.learner = build_learner(spec, model, device)
         self.record = Record(
             spec=spec,
             revisions=revisions(spec),
             provenance=provenance(device),
             probes={name: [] for name in sorted(probes)},
         )
-        # Per-class tables are still empty, which tells them from the shared weights.
-        self._shared = [name for name, tensor in self.learner.parameters.items() if tensor.numel()]
         self._vectors = {"task_start": self._shared_weights()}
 
     def step(self) -> Tensor | None:

@@ -220,8 +220,9 @@ class _Masked(EnergyModel):
         first, second = self.open_units(present).unbind(1)
         inputs = _pick(features, to_device(samples, features.device), first)
         weights = _pick(self.hidden.weight, second, first)
-        hidden = torch.baddbmm(self.hidden.bias[second][:, None], inputs, weights.mT).relu()
-        energies = hidden @ self.readout.weight[0][second][:, :, None] + self.readout.bias
+        # Weights on the left, so that their gradient needs no transposing.
+        hidden = torch.baddbmm(self.hidden.bias[second][:, :, None], weights, inputs.mT).relu()
+        energies = self.readout.weight[0][second][:, None] @ hidden + self.readout.bias
         places = to_device(groups * counts.max() + slots, features.device)
         return energies.flatten().index_select(0, places).view(labels.shape)
 

@@ -1,12 +1,12 @@
 """The methods of both papers, and the way to add one."""
 
-from ._base import METHODS, RESERVED, Method, Quadratic, Regulariser, register_method
+from ._base import METHODS, RESERVED, Method, Regulariser, register_method
 from ._ewc import EWC, OnlineEWC
 from ._lwf import LwF
 from ._mas import MAS
 from ._si import SI
 
-__all__ = ["Method", "Quadratic", "Regulariser", "register_method"]
+__all__ = ["Method", "Regulariser", "register_method"]
 
 # These strengths serve where data/strengths.json, the result of the search, has no entry.
 for _method in (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -10,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._core import Batch, evaluating
+from .._core import Batch
+from ..models import EnergyModel
 from ._base import Regulariser
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class LwF(Regulariser):
     def __init__(self, temperature: float) -> None:
         super().__init__()
         self.temperature = temperature
+        self._teacher: EnergyModel | None = None
 
     def loss_weight(self, learner: Learner) -> float:
         return 1 / (learner.tasks_ended + 1)
@@ -34,13 +37,24 @@ class LwF(Regulariser):
         if not self.state:
             return None
         old = learner.old_classes
-        with torch.no_grad(), evaluating(learner.model):
-            teacher = torch.func.functional_call(learner.model, self.state, (x, learner.rows(old)))
+        teacher = self._teacher_for(learner.model).energy(x, learner.rows(old))
         targets = torch.softmax(-teacher / self.temperature, dim=1)
         student = -learner.score(features, old) / self.temperature
         distillation = self.temperature**2 * functional.cross_entropy(student, targets)
         return (1 - self.loss_weight(learner)) * distillation
 
     def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
-        tensors = chain(learner.model.named_parameters(), learner.model.named_buffers())
-        self.state = {name: tensor.detach().clone() for name, tensor in tensors}
+        self.state = {name: tensor.detach().clone() for name, tensor in _tensors(learner.model)}
+        self._teacher = None
+
+    def _teacher_for(self, model: EnergyModel) -> EnergyModel:
+        """A frozen copy around the tensors in `state`, which is all that a checkpoint keeps."""
+        if self._teacher is None:
+            self._teacher = copy.deepcopy(model).eval().requires_grad_(False)
+            for name, tensor in _tensors(self._teacher):
+                tensor.data = self.state[name]
+        return self._teacher
+
+
+def _tensors(model: EnergyModel) -> Iterable[tuple[str, Tensor]]:
+    return chain(model.named_parameters(), model.named_buffers())

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: book test outputs
+
+book: .venv/book
+	$(BIN)/ebmlib book
+
+# An empty store, so that the user's own runs cannot change what the chapters show.
+test: .venv/test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && \
+	EBMLIB_STORE="$$store" $(BIN)/pytest -q -n 2 --dist loadscope --nbval tests book
+
+outputs: .venv/book
+	store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && EBMLIB_STORE="$$store" $(BIN)/ebmlib book
+	cp _build/source/book/*.ipynb book/
+	$(BIN)/python tests/test_readme.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/book: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e .
+	touch $@
+
+.venv/test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e ".[test]"
+	touch $@ .venv/book

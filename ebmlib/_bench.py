@@ -1,0 +1,208 @@
+"""Our training steps against references, interleaved so that both meet the same machine load."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import _bench_references as references
+from . import _cifar
+from ._core import EbmlibError, check_choice, log
+from ._datasets import Dataset, mnist
+from ._kernels import product
+from ._runner import Training
+from ._spec import RunSpec
+
+Timer = Callable[[], float]  # takes one round, and returns seconds per step
+_ROUND_SECONDS = 0.4
+
+
+def _timer(step: Callable[[], object], device: torch.device) -> Timer:
+    def seconds_per_step(steps: int) -> float:
+        started = time.perf_counter()
+        for _ in range(steps):
+            step()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        return (time.perf_counter() - started) / steps
+
+    seconds_per_step(2)
+    return partial(seconds_per_step, max(round(_ROUND_SECONDS / seconds_per_step(2)), 3))
+
+
+def _random_data(classes: int, shape: tuple[int, ...], dtype: type) -> Dataset:
+    """A step's time does not depend on what the images show, so timing needs no CIFAR."""
+    y = np.arange(10_000) % classes
+    x = np.random.default_rng(0).integers(256, size=(len(y), *shape), dtype=np.uint8)
+    x = x if dtype is np.uint8 else (x / 255).astype(dtype)
+    return Dataset(x, y, x, y, tuple(map(str, range(classes))))
+
+
+def _in_task(task: int, device: torch.device, **settings: Any) -> Training:
+    """A run that has skipped ahead to a task, with the earlier ones consolidated."""
+    spec = RunSpec(iters=10**7, **settings)
+    if spec.benchmark == "cifar10":
+        data = _random_data(10, (32, 32, 3), np.uint8)
+    elif spec.benchmark == "cifar100":
+        data = _random_data(100, (1024,), np.float32)
+    elif spec.benchmark == "custom":
+        data = _random_data(2 * spec.tasks, (784,), np.float32)
+    else:
+        data = mnist()
+    run = Training(spec, data, device)
+    for earlier in range(task):
+        run.step()
+        run.learner.end_task([run.benchmark.train.batch(run.benchmark.train.spread(earlier, 128))])
+        run.learner.steps = (earlier + 1) * spec.iters
+    return run
+
+
+def _ours(device: torch.device, task: int = 1, **settings: Any) -> Timer:
+    return _timer(_in_task(task, device, **settings).step, device)
+
+
+def _kernels(widths: tuple[int, ...], multiply: Any, device: torch.device) -> Timer:
+    return _timer(references.bare_kernels(widths, multiply, device), device)
+
+
+def _on_a_ready_batch(device: torch.device) -> Timer:
+    run = _in_task(1, device, benchmark="cifar10")
+    batch = run.benchmark.train.batch(run.stream.positions(run.learner.steps))
+    return _timer(partial(run.learner.step, *batch), device)
+
+
+def _last_of(tasks: int, method: str, device: torch.device) -> Timer:
+    settings = {"benchmark": "custom", "fingerprint": "random", "tasks": tasks, "method": method}
+    return _ours(device, tasks - 1, **settings)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    work: str
+    reference: str
+    ours: Callable[[torch.device], Timer]
+    theirs: Callable[[torch.device], Timer]
+    needs: str | None = None
+
+
+def _comparisons() -> Iterator[tuple[str, Comparison]]:
+    yield (
+        "ebm",
+        Comparison(
+            "Split-MNIST ebm",
+            "two products and fused Adam",
+            _ours,
+            partial(_kernels, (784, 400), torch.nn.functional.linear),
+        ),
+    )
+    for method, name in (("cls", "Naive"), ("ewc", "EWC"), ("si", "SI"), ("lwf", "LwF")):
+        ours, theirs = partial(_ours, method=method), partial(references.avalanche, method)
+        work = f"Split-MNIST {method}"
+        yield method, Comparison(work, f"Avalanche {name}", ours, theirs, needs="avalanche")
+    floor, naive = partial(_kernels, (784, 400, 400), product), partial(references.avalanche, "cls")
+    yield (
+        "floor",
+        Comparison("Five products and Adam", "Avalanche Naive", floor, naive, "avalanche"),
+    )
+    yield (
+        "batching",
+        Comparison(
+            "CIFAR-10 ebm", "a ready batch", partial(_ours, benchmark="cifar10"), _on_a_ready_batch
+        ),
+    )
+    yield (
+        "masks",
+        Comparison(
+            "CIFAR-100 ebm",
+            "dense masked network",
+            partial(_ours, benchmark="cifar100"),
+            lambda device: _timer(references.dense_masked(device), device),
+        ),
+    )
+    for method in ("ebm", "ewc"):
+        many, few = partial(_last_of, 50, method), partial(_last_of, 5, method)
+        yield f"tasks-{method}", Comparison(f"{method} in task 50", "in task 5", many, few)
+    for benchmark in ("split-mnist", "permuted-mnist", "cifar10", "cifar100"):
+        exact = partial(_ours, benchmark=benchmark)
+        rounded = partial(exact, precision="bfloat16")
+        work = f"{benchmark} ebm, bfloat16"
+        yield f"bfloat16-{benchmark}", Comparison(work, "float32", rounded, exact)
+
+
+COMPARISONS = dict(_comparisons())
+# The methods that keep the most, on the largest networks.
+MEMORY = {
+    f"memory-{benchmark}-{method}": (benchmark, method)
+    for benchmark, method in (
+        ("split-mnist", "ebm"),
+        ("permuted-mnist", "si"),
+        ("cifar10", "ewc"),
+        ("cifar100", "si"),
+    )
+}
+
+
+def _compare(name: str, rounds: int, device: torch.device) -> dict[str, Any]:
+    case = COMPARISONS[name]
+    timers = (case.ours(device), case.theirs(device))
+    times = np.empty((rounds, 2))
+    for number in range(rounds):
+        for side in (number % 2, 1 - number % 2):  # take turns to go first
+            times[number, side] = timers[side]()
+    low, ratio, high = np.percentile(times[:, 0] / times[:, 1], (25, 50, 75)).round(3).tolist()
+    ours, theirs = np.median(1000 * times, axis=0).round(2).tolist()
+    found = {"ours_ms": ours, "reference_ms": theirs, "ratio": ratio, "quartiles": [low, high]}
+    return {"case": name, "work": case.work, "reference": case.reference} | found
+
+
+def _peak_memory(name: str, device: torch.device) -> dict[str, Any]:
+    """A real, short run in a process of its own: loading, consolidation, checkpoints and all."""
+    benchmark, method = MEMORY[name]
+    with tempfile.TemporaryDirectory() as store:
+        command = [sys.executable, "-m", "ebmlib", "run", "--benchmark", benchmark, "--iters", "8"]
+        command += ["--method", method, "--device", device.type, "--store", store]
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise EbmlibError(f"{name} failed. To see why, run: ebmlib {' '.join(command[3:-2])}")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"case": name, "work": f"{benchmark} {method}", "peak_mb": round(peak / 1e6)}
+
+
+def _obstacle(name: str) -> str | None:
+    if name in COMPARISONS:
+        needs = COMPARISONS[name].needs
+        return "it needs the `bench` extra (Avalanche)" if needs and not find_spec(needs) else None
+    benchmark, _ = MEMORY[name]
+    if not hasattr(os, "wait4"):
+        return "this system does not report peak memory"
+    if benchmark.startswith("cifar") and not _cifar.on_disk(benchmark):
+        return f"{benchmark} is not in EBMLIB_DATA"
+    return None
+
+
+def measure(names: Sequence[str], rounds: int, device: torch.device) -> Iterator[dict[str, Any]]:
+    """The named cases, or all that can run here."""
+    for name in names:
+        check_choice("case", name, [*COMPARISONS, *MEMORY])
+        if obstacle := _obstacle(name):
+            raise EbmlibError(f"cannot run {name}: {obstacle}.")
+    # Memory comes first: a child's peak starts from its parent's size.
+    for name in sorted(names or [*COMPARISONS, *MEMORY], key=COMPARISONS.__contains__):
+        if obstacle := _obstacle(name):
+            log.warning("Skipping %s: %s.", name, obstacle)
+        else:
+            yield (
+                _compare(name, rounds, device)
+                if name in COMPARISONS
+                else _peak_memory(name, device)
+            )

@@ -1,0 +1,160 @@
+"""A chapter's parameters, and the runs that follow from them."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BaseModel, Field, ValidationError, create_model, field_validator
+
+from .. import _costs
+from .._core import EbmlibError, InputError, check_choice, resolve_device
+from .._experiments import REFERENCE_ROW, SMOKE, Entry, entries, jobs
+from .._protocol import PROTOCOLS
+from .._record import Record
+from .._results import Result, stored
+from .._runner import run
+from .._spec import RunSpec, explain, make_spec
+from .._store import Store
+from ._style import use_style
+from ._text import count
+
+
+class _Parameters(BaseModel):
+    profile: Literal["smoke", "cpu", "paper"]
+    seeds: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] | None
+    iters: Annotated[int, Field(gt=0)] | None
+    device: Literal["auto", "cpu", "cuda"]
+    recompute: bool
+    budget_minutes: Annotated[float, Field(ge=0)]
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_for_numbers(cls, value: Any, info: Any) -> Any:
+        values = value if isinstance(value, list | tuple) else [value]
+        is_flag = cls.model_fields[info.field_name].annotation is bool
+        if not is_flag and any(isinstance(item, bool) for item in values):
+            raise InputError(f"{info.field_name} cannot be {value}.")
+        return value
+
+    @field_validator("seeds", "benchmarks", mode="before", check_fields=False)
+    @classmethod
+    def _as_list(cls, value: Any, info: Any) -> Any:
+        """Papermill's -p passes a list as text. A bare number of seeds counts from seed 0."""
+        if isinstance(value, str) and value not in ("None", "null"):
+            with suppress(yaml.YAMLError):
+                is_list = value.isdecimal() or value.startswith("[")
+                value = yaml.safe_load(value if is_list else f"[{value.strip('()')}]")
+        if info.field_name == "seeds" and type(value) is int:
+            if not 0 < value <= 1000:
+                raise InputError(f"seeds cannot be {value}: give a count up to 1000, or a list.")
+            return range(value)
+        return None if value in ("None", "null") else value
+
+
+def _injected_names(namespace: Mapping[str, Any]) -> list[str]:
+    """Papermill only warns about a mistyped name. Its cell is in IPython's history: read it."""
+    cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
+    return re.findall(r"^(\w+) = ", "\n".join(cells), flags=re.MULTILINE)
+
+
+class Results(list[Result]):
+    """An experiment's results. Index by row, or by (row, column)."""
+
+    def at(self, row: str, column: str | None = None) -> Result:
+        return next(r for r in self if r.entry.row == row and column in (None, r.entry.column))
+
+    def where(self, *columns: str) -> "Results":
+        return Results(result for result in self if result.entry.column in columns)
+
+
+class Chapter:
+    """Checks the parameters in `namespace`: the six that all chapters have, and `own` (by type)."""
+
+    def __init__(self, namespace: Mapping[str, Any], **own: Any) -> None:
+        fields: dict[str, Any] = {name: (kind, ...) for name, kind in own.items()}
+        model = create_model("Parameters", __base__=_Parameters, **fields)
+        for name in _injected_names(namespace):
+            check_choice("parameter", name, model.model_fields)
+        try:
+            self._parameters = model(**{name: namespace[name] for name in model.model_fields})
+        except ValidationError as error:
+            raise InputError(f"parameter {explain(error)}") from None
+        resolve_device(self.device)
+        self._benchmarks = getattr(self._parameters, "benchmarks", None)
+        for name in self._benchmarks or ():
+            check_choice("name in benchmarks", name, PROTOCOLS)
+        self._spent = 0.0
+        self._fresh: dict[RunSpec, Record] = {}
+        use_style()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._parameters, name)
+
+    @property
+    def is_published(self) -> bool:
+        """Whether the parameters are those of the published book."""
+        return self.profile == "cpu" and not (self.seeds or self.iters or self.recompute)
+
+    def results(self, *experiments: str, allow_gaps: bool = False) -> Any:
+        """The `Results` of each experiment, after training what the stores lack.
+
+        With `allow_gaps`, the published book shows a missing run as not run, and trains nothing.
+        """
+        chosen = [self._entries(name) for name in experiments]
+        if not (allow_gaps and self.is_published):
+            self._train([entry for group in chosen for entry in group])
+        found = [Results(map(self._collect, group)) for group in chosen]
+        return found[0] if len(found) == 1 else found
+
+    def train(self, probes: Sequence[str] = (), **settings: Any) -> Record:
+        """Train one run now, whatever the stores hold, on this chapter's schedule."""
+        smoke = SMOKE if self.profile == "smoke" else {}
+        spec = make_spec(**smoke | settings | ({"iters": self.iters} if self.iters else {}))
+        self.spend(_costs.seconds(spec), 1)
+        return run(spec, device=self.device, recompute=True, probes=probes, progress=False)
+
+    def spend(self, seconds: float, runs: int) -> None:
+        """Say what some runs will cost, or stop if the budget does not cover them."""
+        self._spent += seconds
+        cost = f"{count(runs, 'run')} to train, about {_costs.in_words(seconds)} on one core"
+        if self._spent > 60 * self.budget_minutes:
+            raise EbmlibError(
+                f"{cost}, but budget_minutes is {self.budget_minutes:g}. Raise it to "
+                f"{math.ceil(self._spent / 60)} or more, or ask for fewer seeds or iters."
+            )
+        print(f"{cost}.")
+
+    def _entries(self, experiment: str) -> list[Entry]:
+        chosen = []
+        for entry in entries(experiment, self.profile):
+            if self._benchmarks and entry.spec().benchmark not in self._benchmarks:
+                continue
+            if self.iters and entry.row == REFERENCE_ROW:
+                continue
+            settings = entry.settings | ({"iters": self.iters} if self.iters else {})
+            seeds = tuple(dict.fromkeys(self.seeds or entry.seeds))
+            chosen.append(replace(entry, settings=settings, seeds=seeds))
+        return chosen
+
+    def _train(self, chosen: list[Entry]) -> None:
+        missing = [
+            job
+            for job in jobs(chosen)
+            if (self.recompute and job.spec not in self._fresh)
+            or not Store().find(job.spec, job.probes)
+        ]
+        if missing:
+            self.spend(_costs.total_seconds(job.spec for job in missing), len(missing))
+        for job in missing:
+            self._fresh[job.spec] = run(
+                job.spec, device=self.device, recompute=self.recompute, probes=job.probes
+            )
+
+    def _collect(self, entry: Entry) -> Result:
+        if self.recompute:
+            return Result(entry, [self._fresh[job.spec] for job in entry.jobs()])
+        return stored(entry, Store())

@@ -1,0 +1,48 @@
+"""Cell outputs that the site renders as part of the page."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Markdown:
+    text: str
+
+    def _repr_markdown_(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def say(*paragraphs: str) -> Markdown:
+    """Prose with computed numbers in it."""
+    return Markdown("\n\n".join(map(inspect.cleandoc, paragraphs)))
+
+
+def source(*objects: Any) -> Markdown:
+    """The library's own code, so that the book cannot drift from it."""
+    code = "\n".join(textwrap.dedent(inspect.getsource(item)) for item in objects)
+    return Markdown(f"```python\n{code}```")
+
+
+def plain(text: object) -> str:
+    """Keep a name from being read as Markdown, HTML or maths."""
+    return re.sub(
+        r"[\\`*_{}\[\]<>|$&~#!@:]", lambda m: f"&#{ord(m[0])};", " ".join(str(text).split())
+    )
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "") -> Markdown:
+    """`align` has an l or r per column; by default only the first is on the left."""
+    rule = [":--" if side == "l" else "--:" for side in (align or "l").ljust(len(header), "r")]
+    lines = (f"| {' | '.join(map(str, row))} |" for row in (header, rule, *rows))
+    return Markdown("\n".join(lines))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,214 @@
+"""Results as tables and sentences."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from .. import _claims
+from .._paths import EMBEDDED
+from .._protocol import PROTOCOLS
+from .._record import Record
+from .._results import Gap, Result
+from .._store import Store
+from ._text import Markdown, count, plain, say, table
+
+
+def title(column: str) -> str:
+    benchmark, comma, rest = column.partition(",")
+    name = PROTOCOLS[benchmark].title if benchmark in PROTOCOLS else benchmark
+    return name[0].upper() + name[1:] + comma + rest
+
+
+def by_column(results: Iterable[Result]) -> dict[str, list[Result]]:
+    columns: dict[str, list[Result]] = {}
+    for result in results:
+        columns.setdefault(result.entry.column, []).append(result)
+    return columns
+
+
+def accuracy(result: Result) -> str:
+    """The mean, with the standard deviation over seeds."""
+    if result.mean is None:
+        return "diverged" if result.records else "–"
+    spread = "" if result.sd is None else f" ± {result.sd:.2f}"
+    return f"{result.mean:.2f}{spread}{result.warning}"
+
+
+def schedule(result: Result) -> str:
+    seeds = count(len(result.records), "seed")
+    return f"{seeds}, {result.iters:,} steps a task{'' if result.is_full else ', a short schedule'}"
+
+
+def _steps(result: Result) -> str:
+    return f"{result.iters:,}{'' if result.is_full else ' **short**'}"
+
+
+def _verdict(result: Result) -> str:
+    cell = result.entry.cell
+    if cell is None or result.entry.spec().evaluation_limit:  # a smoke run earns no verdict
+        return ""
+    verdict = _claims.verdict(result, cell.accuracy)
+    return f"**{verdict}**" if verdict == "differs" else verdict
+
+
+def comparison(results: Iterable[Result]) -> Markdown:
+    """Ours beside the printed numbers, one table per column of the paper's."""
+    parts = []
+    for column, group in by_column(results).items():
+        shown = [result for result in group if result.records or result.entry.cell]
+        if not any(result.records for result in shown):
+            parts.append(f"**{title(column)}:** not run yet.")
+            continue
+        rows = []
+        for result in shown:
+            cell = result.entry.cell
+            printed = f"{cell.accuracy:.2f}" if cell else ""
+            if cell and cell.revised not in (None, cell.accuracy):
+                printed += f" ({cell.revised:.2f})"
+            ran = (len(result.records), _steps(result)) if result.records else ("", "")
+            rows.append(
+                [plain(result.entry.row), accuracy(result), printed, _verdict(result), *ran]
+            )
+        header = ["Method", "Ours", "Paper", "Verdict", "Seeds", "Steps"]
+        parts += [f"**{title(column)}**", table(header, rows, "lrrl").text]
+    return Markdown("\n\n".join(parts) or "This selection has no runs.")
+
+
+def grid(results: Sequence[Result]) -> Markdown:
+    """Rows by columns, for an experiment that the papers do not have."""
+    columns = by_column(results)
+    rows = dict.fromkeys(result.entry.row for result in results)
+    cells = {
+        (result.entry.row, result.entry.column): f"{accuracy(result)}<br>{schedule(result)}"
+        for result in results
+        if result.records
+    }
+    lines = [[plain(row), *(cells.get((row, c), "not run") for c in columns)] for row in rows]
+    return table(["Model", *map(title, columns)], lines)
+
+
+def gap_in_words(gap: Gap | None) -> str:
+    if gap is None:
+        return "not run"
+    interval = "95% interval {:+.2f} to {:+.2f}, ".format(*gap.interval) if gap.interval else ""
+    short = "" if gap.is_full else ", short schedule"
+    return f"{gap.mean:+.2f} points ({interval}{count(len(gap.differences), 'seed')}{short})"
+
+
+def lead(first: Result, second: Result) -> str:
+    return gap_in_words(Gap.between(first, second))
+
+
+def leads(pairs: Iterable[tuple[str, Result, Result]], heading: str) -> Markdown:
+    """Paired differences. Pairs that are not run are left out."""
+    rows = []
+    for name, first, second in pairs:
+        if gap := Gap.between(first, second):
+            interval = "{:+.2f} to {:+.2f}".format(*gap.interval) if gap.interval else "–"
+            seeds = f"{len(gap.differences)}{first.warning}{second.warning}"
+            rows.append([plain(name), f"{gap.mean:+.2f}", interval, seeds, _steps(first)])
+    header = [heading, "Lead", "95% interval", "Seeds", "Steps"]
+    return table(header, rows) if rows else say("Not run yet.")
+
+
+def measures(results: Iterable[Result], **columns: tuple[str, str]) -> Markdown:
+    """Mean and standard deviation of record fields, given as field=(heading, format)."""
+
+    def summary(records: list[Record], field: str, layout: str) -> str:
+        values = [getattr(record, field) for record in records]
+        reduce = {"entropy": lambda taken: taken[-1], "task_cosines": np.mean}.get(field, float)
+        numbers = [reduce(value) for value in values]
+        if len(numbers) < 2:
+            return format(numbers[0], layout) if numbers else "–"
+        return f"{np.mean(numbers):{layout}} ± {np.std(numbers, ddof=1):{layout}}"
+
+    rows = [
+        [
+            plain(result.entry.row) + result.warning,
+            *(summary(result.finished, name, layout) for name, (_, layout) in columns.items()),
+            len(result.records),
+        ]
+        for result in results
+    ]
+    return table(["Model", *(heading for heading, _ in columns.values()), "Seeds"], rows)
+
+
+def tally(results: Iterable[Result]) -> str:
+    """How many of these cells have each verdict."""
+    verdicts = Counter(_verdict(result).strip("*") for result in results)
+    parts = [f"{verdicts[name]} {name}" for name in _claims.VERDICTS if verdicts[name]]
+    return ", ".join(parts) or "no verdicts at this profile"
+
+
+def statements(*texts: str) -> Markdown:
+    """The verdicts on claims made in words, from all stored runs; by default every claim."""
+    claims = [c for c in _claims.word_claims(Store()) if not texts or c.text in texts]
+    rows = [[claim.text, claim.verdict, claim.evidence] for claim in claims]
+    return table(["Claim", "Verdict", "Evidence"], rows, "lll")
+
+
+def all_cells() -> list[Result]:
+    return [claim.result for claim in _claims.cell_claims(Store())]
+
+
+def every_cell(results: Iterable[Result]) -> Markdown:
+    rows = [
+        [
+            f"{'' if cell.paper == 'ebm' else 'S'}{cell.table}",
+            f"{plain(cell.row)}; {title(cell.column)}",
+            accuracy(result),
+            f"{cell.accuracy:.2f}",
+            _verdict(result),
+            *((len(result.records), _steps(result)) if result.records else ("", "")),
+        ]
+        for result in results
+        if (cell := result.entry.cell)
+    ]
+    return table(["Table", "Cell", "Ours", "Paper", "Verdict", "Seeds", "Steps"], rows, "llrrl")
+
+
+def search(results: Iterable[Result]) -> Markdown:
+    """Validation accuracy for each strength tried, the best in bold."""
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(result.entry.row, []).append(result)
+    rows = []
+    for key, group in groups.items():
+        benchmark, stream, method, objective = key.split("/")
+        best = max(group, key=lambda result: result.mean or 0)
+        tried = [f"{r.entry.column}:&nbsp;{accuracy(r)}" for r in group]
+        tried[group.index(best)] = f"**{tried[group.index(best)]}**"
+        name = (
+            method
+            + ", agnostic" * (stream == "agnostic")
+            + ", EBM objective" * (objective == "ebm")
+        )
+        rows.append([title(benchmark), name, best.iters, "; ".join(tried)])
+    return table(["Benchmark", "Method", "Steps", "Value: accuracy"], rows, "llrl")
+
+
+def bench() -> dict:
+    """The stored output of `ebmlib bench --json`."""
+    return json.loads((EMBEDDED / "bench.json").read_text())
+
+
+def timings(*prefixes: str) -> Markdown:
+    rows = [
+        [
+            case["work"],
+            case["reference"],
+            f"{case['ours_ms']:.2f}",
+            f"{case['reference_ms']:.2f}",
+            "{:.2f} ({:.2f} to {:.2f})".format(case["ratio"], *case["quartiles"]),
+        ]
+        for case in bench()["cases"]
+        if "ratio" in case and case["case"].startswith(prefixes)
+    ]
+    return table(["Step", "Reference", "Ours, ms", "Theirs, ms", "Ratio"], rows, "ll")
+
+
+def memory() -> Markdown:
+    cases = [case for case in bench()["cases"] if "peak_mb" in case]
+    return table(["Run", "Peak, MB"], [[case["work"], f"{case['peak_mb']:,}"] for case in cases])

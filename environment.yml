@@ -1,0 +1,28 @@
+# From the repository's root: micromamba create -f environment.yml (or conda env create)
+name: ebmlib
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pytorch-cpu>=2.13
+  - torchvision>=0.28
+  - filelock>=3.16
+  - ipykernel>=6.29
+  - ipywidgets>=8.1
+  - joblib>=1.4
+  - jupyter-book>=1.0.4,<2
+  - matplotlib-base>=3.9
+  - numpy>=2
+  - papermill>=2.6
+  - pillow>=10
+  - platformdirs>=4
+  - pydantic>=2.9
+  - pyyaml>=6
+  - safetensors>=0.5
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - seaborn>=0.13
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - -e .

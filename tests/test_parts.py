@@ -1,0 +1,137 @@
+"""Losses, negatives, streams and metrics, on worked values."""
+
+from collections import Counter
+from math import e, exp, log
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from ebmlib import losses, metrics, negatives
+from ebmlib._core import random_stream
+from ebmlib._streams import AgnosticStream, AwareStream, task_shares
+
+ENERGIES = torch.tensor([[0.5, 2.0], [1.0, 0.25]], dtype=torch.float64)
+FREE = [-log(exp(-0.5) + exp(-2)), -log(exp(-1) + exp(-0.25))]
+
+
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        (losses.likelihood, [0.5 - FREE[0], 1 - FREE[1]]),
+        (losses.log, [log(1 + exp(-1.5)), log(1 + exp(0.75))]),
+        (losses.hinge, [0, 1.75]),
+        (lambda energies: losses.hinge(energies, margin=2), [0.5, 2.75]),
+        (losses.square_square, [0.25, 1 + 0.75**2]),
+        (losses.square_exponential, [0.25 + 2.3 / e**2, 1 + 2.3 * exp(-0.25)]),
+        (losses._difference, [-1.5 + 0.25 + 4, 0.75 + 1 + 0.0625]),
+        (losses._WAKE["square"], [0.25, 1]),
+        (losses._WAKE["energy"], [0.5, 1]),
+        (
+            losses._WAKE["free-energy"],
+            [0.5 - FREE[0] + 0.8 * (0.25 + FREE[0] ** 2), 1 - FREE[1] + 0.8 * (1 + FREE[1] ** 2)],
+        ),
+    ],
+)
+def test_loss_on_worked_values(loss, expected):
+    assert loss(ENERGIES).tolist() == pytest.approx(expected)
+
+
+def test_likelihood_survives_huge_energies():
+    assert losses.likelihood(torch.tensor([[1e4, -1e4], [-1e4, 1e4]])).tolist() == [2e4, 0]
+
+
+def draw(strategy, y, last_met, fallback="recent"):
+    rng = np.random.default_rng(0)
+    return negatives._draw(strategy, fallback, np.array(y), np.array(last_met), rng)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.integers(0, 8), min_size=2).filter(lambda y: len(set(y)) > 1))
+def test_negatives_are_the_other_labels(y):
+    last_met = [0] * 9 + [-1, 0]
+    for strategy in negatives.STRATEGIES:
+        pool = {*range(9), 10} if strategy == "all-seen" else set(y)
+        for true, row in zip(y, draw(strategy, y, last_met).tolist(), strict=True):
+            if strategy.startswith("one"):
+                assert len(row) == 1
+                assert row[0] in pool - {true}
+            else:
+                assert row == sorted(pool - {true})
+
+
+@pytest.mark.parametrize(("strategy", "share"), [("one-batch", 0.5), ("one-frequency", 0.8)])
+def test_one_negative_is_uniform_or_by_frequency(strategy, share):
+    y = [3] * 5000 + [0] * 400 + [7] * 100
+    drawn = draw(strategy, y, [0] * 8)[:5000]
+    assert (drawn == 0).mean() == pytest.approx(share, abs=0.025)
+
+
+def test_fallbacks_for_a_batch_of_one_class():
+    y, last_met = [2] * 300, [4, 8, 9, -1, 6]
+    assert set(draw("one-batch", y, last_met, "recent").flat) == {1}
+    assert set(draw("one-batch", y, last_met, "seen").flat) == {0, 1, 4}
+    assert set(draw("one-batch", y, last_met, "fake").flat) == {negatives.FAKE}
+
+
+def test_random_streams_depend_on_every_argument_and_look_uniform():
+    keys = [(0, "a", 1), (1, "a", 1), (0, "b", 1), (0, "a", 2), (0, "a", 1, 0), (0, "a")]
+    assert len({random_stream(*key).random() for key in keys * 2}) == len(keys)
+    firsts = [random_stream(0, "a", step).random() for step in range(3000)]
+    assert stats.kstest(firsts, "uniform").pvalue > 0.01
+
+
+def test_aware_stream_stays_in_its_task_and_repeats_nothing_within_a_pass():
+    stream = AwareStream(np.array([0, 35, 40]), iters=6, batch_size=10, seed=0)
+    batches = [stream.positions(step).tolist() for step in range(12)]
+    passes = [np.concatenate(batches[start : start + 3]) for start in (0, 3)]
+    assert all(len(set(drawn)) == 30 and drawn.max() < 35 for drawn in passes)
+    assert passes[0].tolist() != passes[1].tolist()
+    assert all(sorted(batch) == [35, 36, 37, 38, 39] for batch in batches[6:])
+
+
+def test_joint_stream_keeps_earlier_tasks():
+    stream = AwareStream(np.array([0, 10, 20, 30]), iters=2, batch_size=10, seed=0, cumulative=True)
+    assert sorted([*stream.positions(2), *stream.positions(3)]) == list(range(20))
+
+
+@pytest.mark.parametrize(
+    ("time", "expected"),
+    [
+        (0, [1, 0, 0]),
+        (0.75, [1, 0, 0]),
+        (0.875, [0.75, 0.25, 0]),
+        (1, [0.5, 0.5, 0]),
+        (1.25, [0, 1, 0]),
+        (2.125, [0, 0.25, 0.75]),
+        (2.99, [0, 0, 1]),
+    ],
+)
+def test_agnostic_shares_ramp_over_half_a_task(time, expected):
+    assert task_shares(int(time * 8000), 8000, 3) == pytest.approx(expected, abs=1e-3)
+
+
+def test_agnostic_stream_mixes_by_those_shares():
+    stream = AgnosticStream(np.array([0, 2, 4, 6]), iters=8000, batch_size=8000, seed=0)
+    counts = Counter(stream.positions(7000).tolist())
+    shares = [counts[position] / 8000 for position in range(6)]
+    assert shares == pytest.approx([0.375, 0.375, 0.125, 0.125, 0, 0], abs=0.02)
+
+
+def test_matrix_metrics():
+    matrix = [[90, 99, 0], [95, 80, 0], [50, 70, 60]]
+    assert metrics.average_accuracy(matrix) == 60
+    assert metrics.backward_transfer(matrix) == -25
+    assert metrics.forgetting(matrix) == 27.5
+    assert metrics.backward_transfer([[80]]) == metrics.forgetting([[80]]) == 0
+
+
+def test_entropy_and_cosine():
+    energies = torch.tensor([[1.0, 1.0, 1.0], [0.0, 1e4, 1e4], [0.3, -1.0, 2.0]])
+    expected = [log(3), 0, stats.entropy(np.exp([-0.3, 1.0, -2.0]))]
+    assert metrics.entropy(energies).tolist() == pytest.approx(expected)
+    assert metrics.cosine(torch.tensor([3.0, 4]), torch.tensor([2.0, 0])) == pytest.approx(0.6)
+    assert metrics.cosine(torch.zeros(2), torch.ones(2)) == 0
