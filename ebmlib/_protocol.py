@@ -26,7 +26,7 @@ class Protocol:
 
 _MNIST = "7ecee0b9ae402d9e"
 # CIFAR-100 runs depend on the images and on the frozen convolutions.
-_CIFAR100 = "4b34d2f23d61539e+f6cc4a86adf0f39f"
+_CIFAR100 = "4b34d2f23d61539e+c46b360b6a1f065e"
 
 PROTOCOLS = {
     "split-mnist": Protocol("split MNIST", 10, 5, 2000, 870, 400, "gated", _MNIST),
@@ -34,7 +34,7 @@ PROTOCOLS = {
     "cifar10": Protocol("CIFAR-10", 10, 5, 2000, 3900, 1024, "end-softmax", "758ef4d35d399007"),
     "cifar100": Protocol("CIFAR-100", 100, 10, 5000, 1950, 2000, "masked", _CIFAR100),
     "octants": Protocol("octants", 8, 4, 60, 60, 400, "gated", "b29e8dcd0e2b4a26"),
-    "custom": Protocol("your data", None, None, 500, 500, 400, "gated", None),
+    "custom": Protocol("your data", None, None, 200, 200, 400, "gated", None),
 }
 
 
