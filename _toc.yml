@@ -27,6 +27,8 @@ parts:
   - caption: Manual
     chapters:
       - file: book/manual/running
+      - file: book/own_data
+      - file: book/manual/data_formats
       - file: book/manual/chapters
       - file: book/manual/sweeps
       - file: book/manual/extending

@@ -5,14 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._core import EbmlibError
+    from ._estimator import ContinualClassifier
     from ._record import Record
     from ._runner import run
     from ._spec import RunSpec
 
-__all__ = ["EbmlibError", "Record", "RunSpec", "run"]
+__all__ = ["ContinualClassifier", "EbmlibError", "Record", "RunSpec", "run"]
 
 # Imported on first use, so that `ebmlib --help` does not wait for PyTorch.
-_HOMES = {"EbmlibError": "_core", "Record": "_record", "RunSpec": "_spec", "run": "_runner"}
+_HOMES = {
+    "ContinualClassifier": "_estimator",
+    "EbmlibError": "_core",
+    "Record": "_record",
+    "RunSpec": "_spec",
+    "run": "_runner",
+}
 
 
 def __getattr__(name: str) -> Any:

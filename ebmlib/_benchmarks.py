@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from . import _cifar, _pretraining
 from ._core import Batch, Labels, random_stream, to_device
-from ._datasets import Dataset, hold_out, mnist, octants
+from ._datasets import VALIDATION_SHARE, Dataset, hold_out, mnist, octants
 from ._images import crop_and_flip, normalise
 from ._paths import data_folder
 from ._protocol import PROTOCOLS
@@ -21,8 +21,6 @@ from ._spec import RunSpec
 
 # Stored inputs and their tasks to network inputs. A random stream asks for augmentation.
 Prepare = Callable[[Tensor, Labels, np.random.Generator | None], Tensor]
-
-_VALIDATION_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +152,7 @@ def build(spec: RunSpec, data: Dataset, device: torch.device) -> Benchmark:
 
     x_train = torch.from_numpy(data.x_train).to(device)
     if spec.evaluate_on == "validation":
-        held = hold_out(data.y_train, _VALIDATION_SHARE)
+        held = hold_out(data.y_train, VALIDATION_SHARE)
         train, test = samples(x_train, data.y_train, ~held), samples(x_train, data.y_train, held)
     else:
         train = samples(x_train, data.y_train)

@@ -55,11 +55,17 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_run(run: argparse.ArgumentParser) -> None:
-    run.add_argument(
+    source = run.add_mutually_exclusive_group(required=True)
+    source.add_argument(
         "--benchmark",
-        required=True,
         metavar="NAME",
         help="split-mnist, permuted-mnist, cifar10, cifar100 or octants",
+    )
+    source.add_argument(
+        "--data",
+        type=Path,
+        metavar="PATH",
+        help="your own .npz, or images in one folder per class; needs --tasks",
     )
     run.add_argument(
         "--method",
@@ -83,6 +89,7 @@ def _add_run(run: argparse.ArgumentParser) -> None:
     _add_machine(run)
     _add_store(run)
     run.add_argument("--recompute", action="store_true", help="train even if the run is stored")
+    run.add_argument("--plot", type=Path, metavar="FILE", help="draw accuracy by task")
     _add_json(run)
 
 

@@ -5,12 +5,12 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from . import _bench, _benchmarks, _claims, _costs, _pretraining, _sweep
+from . import _bench, _benchmarks, _claims, _costs, _pretraining, _summary, _sweep
 from ._core import InputError, log, resolve_device
 from ._files import check_writable, write_atomically
 from ._kernels import training_settings
 from ._paths import data_folder
-from ._record import Record, provenance
+from ._record import provenance
 from ._runner import run_on
 from ._spec import describe, make_spec
 from ._store import Store
@@ -30,32 +30,28 @@ def _settings(arguments: Namespace) -> dict[str, Any]:
     return settings
 
 
-def _print_record(record: Record) -> None:
-    spec = record.spec
-    print(f"{describe(spec)} ({spec.tasks} tasks of {spec.iters} steps)\n")
-    if record.diverged:
-        task = len(record.accuracy_matrix) + 1
-        print(f"Diverged in task {task}: there is no accuracy. Try a smaller lr.")
-        return
-    print("task  when learned  at the end")
-    for task, row in enumerate(record.accuracy_matrix):
-        print(f"{task + 1:4}  {row[task]:11.2f}%  {record.accuracy_matrix[-1][task]:9.2f}%")
-    print(
-        f"\naccuracy {record.accuracy:.2f}%, backward transfer {record.bwt:.2f}, "
-        f"trained in {_costs.in_words(record.train_seconds)}"
-    )
-
-
 def run(arguments: Namespace) -> None:
-    spec, store = make_spec(**_settings(arguments)), Store(arguments.store)
+    settings, store = _settings(arguments), Store(arguments.store)
     resolve_device(arguments.device)
+    if arguments.plot:
+        _summary.check_plot_path(arguments.plot)
+    if arguments.data:
+        from . import _readers  # only this needs Pillow and SciPy
+
+        spec, data = _readers.prepare(arguments.data, **settings)
+    else:
+        spec, data = make_spec(**settings), None
     if arguments.store:
         store.check_writable()
-    record = run_on(spec, None, arguments.device, arguments.threads, store, arguments.recompute)
+    record = run_on(spec, data, arguments.device, arguments.threads, store, arguments.recompute)
+    names = _benchmarks.task_names(spec, data.classes if data else None)
     if arguments.json:
-        print(record.model_dump_json(exclude={"probes"}))
+        fields = record.model_dump(mode="json", exclude={"probes"})
+        print(json.dumps(fields | {"task_classes": names}))
     else:
-        _print_record(record)
+        print(_summary.as_text(record, names))
+    if arguments.plot:
+        _summary.save_plot(record, names, arguments.plot)
 
 
 def _planned(arguments: Namespace) -> list[_sweep.Job]:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from ._core import Labels, random_stream
 from ._paths import EMBEDDED
 
+VALIDATION_SHARE = 0.1
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:

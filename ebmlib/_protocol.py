@@ -38,6 +38,11 @@ PROTOCOLS = {
 }
 
 
+def iters_for(samples: int, batch_size: int) -> int:
+    """Default steps for a task of the user's: three passes, and enough for a small one."""
+    return max(PROTOCOLS["custom"].iters, -(-3 * samples // batch_size))
+
+
 @cache
 def _searched() -> dict[str, dict[str, float]]:
     return json.loads((EMBEDDED / "strengths.json").read_text())
@@ -90,6 +95,8 @@ def defaults_for(given: Mapping[str, Any]) -> dict[str, Any]:
         defaults["shared_labels"] = False
     if objective == "ebm":
         defaults["fallback"] = "recent"
+    if benchmark == "custom":  # chosen on validation splits of digits, MNIST and Gaussian blobs
+        defaults |= {"lr": 3e-3} | ({"fallback": "fake"} if objective == "ebm" else {})
     if method.name == "bgd":
         defaults |= {"optimiser": "bgd", "lr": 1.0, "initial_std": 0.02, "weight_samples": 10}
     if method.name == "ws-ebm":

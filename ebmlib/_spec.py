@@ -116,7 +116,7 @@ class RunSpec(BaseModel):
 
     def _check_classes(self, classes: int) -> None:
         if self.benchmark != "permuted-mnist" and self.tasks > classes:
-            raise InputError(f"{self.tasks} tasks need more than {classes} classes. Lower tasks.")
+            raise InputError(f"more tasks ({self.tasks}) than classes ({classes}). Use fewer.")
         if self.class_order is not None and sorted(self.class_order) != list(range(classes)):
             raise InputError(f"class_order must hold each of 0 to {classes - 1} once.")
 

@@ -42,7 +42,7 @@ def test_the_table_on_a_terminal_follows_a_progress_bar():
     process = subprocess.run([sys.executable, "-m", "ebmlib", *RUN], stdout=child, stderr=child)
     screen = os.read(terminal, 10_000).decode()
     assert process.returncode == 0
-    assert screen.index("0/16") < screen.index("when learned") < screen.index("backward transfer")
+    assert screen.index("0/16") < screen.index("When learned") < screen.index("backward transfer")
 
 
 @pytest.mark.parametrize(

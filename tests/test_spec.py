@@ -54,7 +54,7 @@ def test_a_later_field_leaves_old_keys_alone_at_its_legacy_value(monkeypatch):
         ({"iters": True}, "iters cannot be True"),
         ({"lr": float("nan")}, "lr"),
         ({"seed": -1}, "seed"),
-        ({"tasks": 11}, "11 tasks need more than 10 classes"),
+        ({"tasks": 11}, r"more tasks \(11\) than classes \(10\)"),
         ({"strength": 1}, "strength has no effect with method ebm"),
         ({"margin": 1}, "margin has no effect"),
         ({"wake": "energy"}, "wake has no effect"),

@@ -2,21 +2,23 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, Field, ValidationError, create_model, field_validator
 
-from .. import _costs
+from .. import _costs, _readers
+from .._benchmarks import task_names
 from .._core import EbmlibError, InputError, check_choice, resolve_device
 from .._experiments import REFERENCE_ROW, SMOKE, Entry, entries, jobs
 from .._protocol import PROTOCOLS
 from .._record import Record
 from .._results import Result, stored
-from .._runner import run
+from .._runner import run, run_on
 from .._spec import RunSpec, explain, make_spec
 from .._store import Store
 from ._style import use_style
@@ -110,14 +112,25 @@ class Chapter:
         found = [Results(map(self._collect, group)) for group in chosen]
         return found[0] if len(found) == 1 else found
 
-    def train(self, probes: Sequence[str] = (), **settings: Any) -> Record:
+    def train(self, **settings: Any) -> Record:
         """Train one run now, whatever the stores hold, on this chapter's schedule."""
-        smoke = SMOKE if self.profile == "smoke" else {}
-        spec = make_spec(**smoke | settings | ({"iters": self.iters} if self.iters else {}))
+        spec = make_spec(**self._scheduled(settings))
         self.spend(_costs.seconds(spec), 1)
-        return run(spec, device=self.device, recompute=True, probes=probes, progress=False)
+        return run(spec, device=self.device, recompute=True)
 
-    def spend(self, seconds: float, runs: int) -> None:
+    def run_on_file(self, path: Path | str, **settings: Any) -> tuple[Record, list[list[str]]]:
+        """What `ebmlib run --data` does. Also returns the classes of each task."""
+        spec, data = _readers.prepare(path, **self._scheduled(settings))
+        if self.recompute or not Store().find(spec):
+            self.spend(_costs.seconds(spec), 1, quietly=self.is_published)
+        record = run_on(spec, data, self.device, 1, Store(), self.recompute)
+        return record, task_names(spec, data.classes)
+
+    def _scheduled(self, settings: dict[str, Any]) -> dict[str, Any]:
+        smoke = SMOKE if self.profile == "smoke" else {}
+        return smoke | settings | ({"iters": self.iters} if self.iters else {})
+
+    def spend(self, seconds: float, runs: int, quietly: bool = False) -> None:
         """Say what some runs will cost, or stop if the budget does not cover them."""
         self._spent += seconds
         cost = f"{count(runs, 'run')} to train, about {_costs.in_words(seconds)} on one core"
@@ -126,7 +139,8 @@ class Chapter:
                 f"{cost}, but budget_minutes is {self.budget_minutes:g}. Raise it to "
                 f"{math.ceil(self._spent / 60)} or more, or ask for fewer seeds or iters."
             )
-        print(f"{cost}.")
+        if not quietly:
+            print(f"{cost}.")
 
     def _entries(self, experiment: str) -> list[Entry]:
         chosen = []
@@ -135,7 +149,7 @@ class Chapter:
                 continue
             if self.iters and entry.row == REFERENCE_ROW:
                 continue
-            settings = entry.settings | ({"iters": self.iters} if self.iters else {})
+            settings = self._scheduled(entry.settings)
             seeds = tuple(dict.fromkeys(self.seeds or entry.seeds))
             chosen.append(replace(entry, settings=settings, seeds=seeds))
         return chosen

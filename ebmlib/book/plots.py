@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from .. import losses
+from .. import _summary, losses
 from .._datasets import mnist
 from .._record import Record
 from .._results import Result
@@ -122,6 +122,12 @@ def label_gradients(gradients: Mapping[str, ArrayLike], true_label: int) -> Figu
         axes.set_title(name, loc="left", weight="bold")
     axes.set_xlabel(f"Label (the true one is {true_label})")
     figure.supylabel("Push on the label's energy", fontsize=12)
+    return figure
+
+
+def by_task(record: Record, names: Sequence[Sequence[str]]) -> Figure:
+    figure, ((axes,),) = panels(height=_summary.plot_height(record))
+    _summary.draw(axes, record, names)
     return figure
 
 

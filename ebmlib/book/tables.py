@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .. import _claims
+from .. import _claims, _summary
 from .._paths import EMBEDDED
 from .._protocol import PROTOCOLS
 from .._record import Record
@@ -133,6 +133,13 @@ def measures(results: Iterable[Result], **columns: tuple[str, str]) -> Markdown:
         for result in results
     ]
     return table(["Model", *(heading for heading, _ in columns.values()), "Seeds"], rows)
+
+
+def by_task(record: Record, names: Sequence[Sequence[str]]) -> Markdown:
+    if record.diverged:
+        return say("This run diverged.")
+    rows = [[plain(cell) for cell in row] for row in _summary.rows(record, names)]
+    return table(_summary.HEADER, rows, "rl")
 
 
 def tally(results: Iterable[Result]) -> str:

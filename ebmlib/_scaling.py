@@ -1,0 +1,46 @@
+"""Bring features of any unit and offset to the range that the networks expect."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import chunks
+
+_STEPS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Centres each feature on the first task, and scales it by the first range that it shows.
+
+    Neither changes after that: rescaling old classes would be a way of forgetting them.
+    """
+
+    low: NDArray[np.float64]
+    span: NDArray[np.float64]
+    centre: NDArray[np.float64]
+
+    @classmethod
+    def after(cls, earlier: "Scaling | None", x: NDArray, shared: bool = False) -> "Scaling":
+        """`shared` treats all the pixels of a channel alike, as convolutions need."""
+        axes = (0, *range(2, x.ndim)) if shared else 0
+        low, high = (ends(axes, keepdims=True).astype(np.float64) for ends in (x.min, x.max))
+        if earlier:
+            reach = np.maximum(high, earlier.low) - np.minimum(low, earlier.low)
+            return replace(earlier, span=np.where(earlier.span > 0, earlier.span, reach))
+        scaling = cls(low, high - low, np.zeros_like(low))
+        total = sum(scaling._shares(x[rows]).sum(axes, keepdims=True) for rows in chunks(x))
+        return replace(scaling, centre=total / np.float64(x.size // low.size))
+
+    def apply(self, x: NDArray) -> NDArray[np.float32]:
+        scaled = np.empty(x.shape, dtype=np.float32)
+        for rows in chunks(x):
+            # The arcsinh tames later tasks that lie far outside the range, and keeps their order.
+            scaled[rows] = np.arcsinh(2 * (self._shares(x[rows]) - self.centre))
+        return scaled
+
+    def _shares(self, x: NDArray) -> NDArray[np.float64]:
+        """Rounded, which makes bytes and bytes / 255 the same input to the last bit."""
+        shares = (x - self.low) / np.where(self.span > 0, self.span, np.inf)
+        return np.rint(shares * _STEPS) / _STEPS
