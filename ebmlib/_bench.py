@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,20 +22,18 @@ from ._runner import Training
 from ._spec import RunSpec
 
 Timer = Callable[[], float]  # takes one round, and returns seconds per step
-_ROUND_SECONDS = 0.4
+_ROUND_SECONDS = 0.08
 
 
 def _timer(step: Callable[[], object], device: torch.device) -> Timer:
     def seconds_per_step(steps: int) -> float:
-        started = time.perf_counter()
+        started = references.clock(device)
         for _ in range(steps):
             step()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - started) / steps
+        return (references.clock(device) - started) / steps
 
     seconds_per_step(2)
-    return partial(seconds_per_step, max(round(_ROUND_SECONDS / seconds_per_step(2)), 3))
+    return partial(seconds_per_step, max(round(_ROUND_SECONDS / max(seconds_per_step(2), 1e-4)), 1))
 
 
 def _random_data(classes: int, shape: tuple[int, ...], dtype: type) -> Dataset:

@@ -17,6 +17,15 @@ from ._updaters import Adam
 _BATCH = 128
 
 
+def clock(device: torch.device) -> float:
+    """CPU time where one thread does all the work: other tenants of the machine disturb it less."""
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    elif torch.get_num_threads() == 1:
+        return time.thread_time()
+    return time.perf_counter()
+
+
 def bare_kernels(
     widths: tuple[int, ...], multiply: Callable[[Tensor, Tensor], Tensor], device: torch.device
 ) -> Callable[[], None]:
@@ -85,7 +94,7 @@ def avalanche(method: str, device: torch.device) -> Callable[[], float]:
         attributes = [DataAttribute(values, name) for name, values in columns.items()]
         return TaskAwareClassificationDataset([data], data_attributes=attributes)
 
-    steps = 40
+    steps = 20
     stream = benchmark_from_datasets(train=[task((0, 1), 2), task((2, 3), steps)]).train_stream
     strategies: dict[str, tuple[Any, dict[str, float]]] = {
         "cls": (training.Naive, {}),
@@ -97,10 +106,10 @@ def avalanche(method: str, device: torch.device) -> Callable[[], float]:
 
     class Stopwatch(SupervisedPlugin):
         def before_training_epoch(self, *arguments: Any, **keywords: Any) -> None:
-            self.started = time.perf_counter()
+            self.started = clock(device)
 
         def after_training_epoch(self, *arguments: Any, **keywords: Any) -> None:
-            self.seconds = time.perf_counter() - self.started
+            self.seconds = clock(device) - self.started
 
     def one_round() -> float:
         model = nn.Sequential(

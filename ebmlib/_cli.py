@@ -128,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
 
     bench = command("bench", "time training steps against references")
     bench.add_argument("cases", nargs="*", metavar="CASE", help="default: all that can run here")
-    bench.add_argument("--rounds", type=_count, default=9, metavar="N")
+    bench.add_argument("--rounds", type=_count, default=25, metavar="N")
     _add_machine(bench)
     _add_json(bench)
 

@@ -13,7 +13,6 @@ from typing import Any, Self
 
 import numpy as np
 import safetensors
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
@@ -25,7 +24,7 @@ from torch import nn
 from ._arrays import as_features, as_labels, check_classes, check_same_kind, chunks
 from ._assembly import build_learner, build_model
 from ._core import InputError, Labels, evaluating, random_stream, resolve_device, to_device
-from ._files import write_atomically
+from ._files import read_tensors, write_tensors
 from ._kernels import training_settings
 from ._learner import Learner
 from ._protocol import iters_for
@@ -183,7 +182,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def _adopt(self, fitted: _Fitted) -> Self:
         self._fitted = fitted
         self.classes_, self.n_features_in_ = np.sort(fitted.arrived), math.prod(fitted.shape)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if fitted.columns:
             self.feature_names_in_ = np.array(fitted.columns, dtype=object)
         return self
@@ -205,20 +204,16 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             "columns": fitted.columns,
             "has_own_trunk": fitted.has_own_trunk,
         }
-        scaling = {
-            name: torch.tensor(array).contiguous() for name, array in vars(fitted.scaling).items()
-        }
+        scaling = {name: torch.tensor(array) for name, array in vars(fitted.scaling).items()}
         text = json.dumps(notes, default=lambda number: number.item())
-        content = safetensors.torch.save(fitted.learner._state() | scaling, {"ebmlib": text})
-        write_atomically(Path(path).expanduser(), content)
+        write_tensors(Path(path).expanduser(), fitted.learner._state() | scaling, {"ebmlib": text})
 
     @classmethod
     def load(cls, path: Path | str, trunk: nn.Module | None = None, device: str = "auto") -> Self:
         """Read a saved estimator. If it had your own trunk, pass one of the same architecture."""
         try:
-            with safetensors.safe_open(Path(path).expanduser(), "pt") as file:
-                notes = json.loads(file.metadata()["ebmlib"])
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors, metadata = read_tensors(Path(path).expanduser())
+            notes = json.loads(metadata["ebmlib"])
             if notes["format"] > FORMAT:
                 raise InputError(f"{path} is from a newer ebmlib. Upgrade to read it.")
             if notes["has_own_trunk"] != (trunk is not None):

@@ -3,8 +3,13 @@
 import os
 import tempfile
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import safetensors.torch
+from safetensors import SafetensorError
+from torch import Tensor
 
 from ._core import EbmlibError
 
@@ -20,19 +25,41 @@ def check_writable(folder: Path, role: str, remedy: str) -> None:
         ) from error
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
+        yield partial
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
-    except OSError as error:
+    except (OSError, SafetensorError) as error:
         raise EbmlibError(
-            f"cannot write {path}: {error.strerror or error}. Nothing stored earlier is harmed. "
-            "Make room or choose another place, then repeat the command."
+            f"cannot write {path}: {getattr(error, 'strerror', None) or error}. Nothing stored "
+            "earlier is harmed. Make room or choose another place, then try again."
         ) from error
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with _replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, str]) -> None:
+    """Stream a safetensors file, without a second copy in memory."""
+    storages: set[int] = set()
+    plain = {}
+    for name, tensor in tensors.items():
+        storage = tensor.untyped_storage().data_ptr()  # the format refuses tied weights
+        plain[name] = (tensor.clone() if storage in storages else tensor).contiguous()
+        storages.add(storage)
+    with _replacing(path) as partial:
+        safetensors.torch.save_file(plain, partial, notes)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    with safetensors.safe_open(path, "pt") as file:
+        return {name: file.get_tensor(name) for name in file.keys()}, file.metadata()  # noqa: SIM118

@@ -183,7 +183,7 @@ class Learner:
         }
 
     def _state(self) -> dict[str, Tensor]:
-        """All that training needs to go on exactly. Random streams follow from `steps`."""
+        """Views of all that training needs to go on exactly. Random streams follow from `steps`."""
         parts: dict[str, Mapping[str, Tensor]] = {
             "model": self.model.state_dict(),
             "updater": self.updater.state,
@@ -195,7 +195,7 @@ class Learner:
             },
         }
         return {
-            f"{part}:{name}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+            f"{part}:{name}": tensor.detach().cpu()
             for part, tensors in parts.items()
             for name, tensor in tensors.items()
         }

@@ -51,7 +51,7 @@ def _searched() -> dict[str, dict[str, float]]:
 def _searched_settings(benchmark: str, stream: str, method: str, objective: str) -> dict:
     """What the validation search chose for this combination, or for the nearest one it covered."""
     for near_stream in (stream, "aware"):
-        for near_objective in (objective, "softmax"):
+        for near_objective in (objective, "softmax", "ebm"):
             for near_method in (method, method.removeprefix("online-")):
                 key = "/".join((benchmark, near_stream, near_method, near_objective))
                 if key in _searched():

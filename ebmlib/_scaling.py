@@ -31,7 +31,7 @@ class Scaling:
             return replace(earlier, span=np.where(earlier.span > 0, earlier.span, reach))
         scaling = cls(low, high - low, np.zeros_like(low))
         total = sum(scaling._shares(x[rows]).sum(axes, keepdims=True) for rows in chunks(x))
-        return replace(scaling, centre=total / np.float64(x.size // low.size))
+        return replace(scaling, centre=np.asarray(total) / (x.size // low.size))
 
     def apply(self, x: NDArray) -> NDArray[np.float32]:
         scaled = np.empty(x.shape, dtype=np.float32)

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 import safetensors
-import safetensors.torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
 from ._assembly import revisions
 from ._core import EbmlibError, log
-from ._files import check_writable, write_atomically
+from ._files import check_writable, read_tensors, write_atomically, write_tensors
 from ._paths import PUBLISHED_RUNS, store_folder
 from ._protocol import PROTOCOLS
 from ._record import FORMAT, Record, to_json
@@ -133,18 +132,16 @@ class Store:
 
     def save_checkpoint(self, record: Record, tensors: dict[str, Tensor]) -> None:
         notes = {"format": str(CHECKPOINT_FORMAT), "record": to_json(record)}
-        write_atomically(self._checkpoint_path(record.spec), safetensors.torch.save(tensors, notes))
+        write_tensors(self._checkpoint_path(record.spec), tensors, notes)
 
     def load_checkpoint(self, spec: RunSpec, probes: Collection[str]) -> Checkpoint | None:
         path = self._checkpoint_path(spec)
         if not path.exists():
             return None
         try:
-            with safetensors.safe_open(path, "pt") as file:
-                notes = file.metadata()
-                _refuse_newer(path, int(notes["format"]), CHECKPOINT_FORMAT)
-                record = _parse(notes["record"], path, spec)
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            tensors, notes = read_tensors(path)
+            _refuse_newer(path, int(notes["format"]), CHECKPOINT_FORMAT)
+            record = _parse(notes["record"], path, spec)
         except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError):
             self._set_aside(path)
             return None

@@ -191,6 +191,13 @@ def test_training_goes_on_exactly_after_a_load(tmp_path, method, done, own_trunk
     assert (model.predict(x) == loaded.predict(x)).all()
 
 
+def test_tied_weights_survive_a_save(tmp_path):
+    trunk = nn.Sequential(layer := nn.Linear(64, 64), nn.ReLU(), layer)
+    model = trained(trunk=trunk, method="ewc")
+    model.save(tmp_path / "model")
+    assert_same_state(state(ContinualClassifier.load(tmp_path / "model", trunk)), state(model))
+
+
 def test_estimator_format_1_opens_whole():
     model = ContinualClassifier.load(FIXTURES / "estimator-v1.safetensors")
     fresh = trained(y=Y.astype(str), tasks=TASKS[:2], method="si")

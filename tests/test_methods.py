@@ -305,7 +305,7 @@ def test_measuring_changes_no_weight_or_batchnorm_buffer(settings):
     learner = learner_for(**settings)
     learner.model.trunk.append(nn.BatchNorm1d(12).double())
     x, y = learn_task(learner, [0, 1])
-    before = learner._state()
+    before = copy.deepcopy(learner._state())
     learner.fisher([(x, y)])
     learner.energies(x)
     assert_same_state(before, learner._state())

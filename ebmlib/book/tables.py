@@ -118,8 +118,7 @@ def measures(results: Iterable[Result], **columns: tuple[str, str]) -> Markdown:
 
     def summary(records: list[Record], field: str, layout: str) -> str:
         values = [getattr(record, field) for record in records]
-        reduce = {"entropy": lambda taken: taken[-1], "task_cosines": np.mean}.get(field, float)
-        numbers = [reduce(value) for value in values]
+        numbers = [value[-1] if field == "entropy" else np.mean(value) for value in values]
         if len(numbers) < 2:
             return format(numbers[0], layout) if numbers else "–"
         return f"{np.mean(numbers):{layout}} ± {np.std(numbers, ddof=1):{layout}}"
