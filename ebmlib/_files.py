@@ -2,9 +2,8 @@
 
 import os
 import tempfile
-import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import safetensors.torch
@@ -27,20 +26,22 @@ def check_writable(folder: Path, role: str, remedy: str) -> None:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    # A folder, because safetensors makes temporary files of its own, which a crash leaves behind.
     try:
-        yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with tempfile.TemporaryDirectory(".partial", f"{path.name}.", path.parent) as folder:
+            partial = Path(folder, path.name)
+            partial.touch()
+            usual_mode = partial.stat().st_mode
+            yield partial
+            partial.chmod(usual_mode)
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
     except (OSError, SafetensorError) as error:
         raise EbmlibError(
             f"cannot write {path}: {getattr(error, 'strerror', None) or error}. Nothing stored "
             "earlier is harmed. Make room or choose another place, then try again."
         ) from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,6 +1,7 @@
 """Finished runs as JSON files, and unfinished ones as checkpoints."""
 
 import json
+import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -120,7 +121,7 @@ class Store:
             raise EbmlibError(f"cannot write {path}: {error.strerror}. Check --store.") from error
         try:
             for leftover in self.folder.glob(f"{_stem(spec)}.*.partial"):
-                leftover.unlink(missing_ok=True)
+                shutil.rmtree(leftover, ignore_errors=True)
             yield
         finally:
             with suppress(OSError):
