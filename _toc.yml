@@ -15,9 +15,14 @@ parts:
       - file: book/agnostic
       - file: book/task_count
       - file: book/strengths
+  - caption: Why it works
+    chapters:
+      - file: book/forgetting
   - caption: Wake-sleep
     chapters:
       - file: book/wake_sleep
+      - file: book/theorem
+      - file: book/octants
   - caption: Notes on the papers
     chapters:
       - file: book/protocol

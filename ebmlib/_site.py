@@ -1,6 +1,7 @@
 """Execute the chapters with Papermill, and build the site with Jupyter Book."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -32,7 +33,10 @@ def chapters() -> list[str]:
 
 def _python(*arguments: object) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    plain = os.environ | {"NO_COLOR": "1"}
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=plain
+    )
 
 
 def _drop_timings(notebook: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import torch
 import yaml
 from pydantic import BaseModel, Field, ValidationError, create_model, field_validator
 
@@ -91,6 +92,7 @@ class Chapter:
             check_choice("name in benchmarks", name, PROTOCOLS)
         self._spent = 0.0
         self._fresh: dict[RunSpec, Record] = {}
+        torch.set_num_threads(1)  # as in the published runs; chapters also run side by side
         use_style()
 
     def __getattr__(self, name: str) -> Any:

@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
+from torch import Tensor, nn
 
+from .. import losses
 from .._assembly import build_model
-from .._core import Labels, resolve_device
-from .._datasets import mnist
-from .._kernels import training_settings
+from .._core import Labels, resolve_device, torch_stream
+from .._datasets import mnist, octants
+from .._kernels import Linear, training_settings
 from .._runner import Training
 from .._spec import RunSpec
-from ..models import EnergyModel
+from ..models import EnergyModel, LateGate
 
 
 def digits(wanted: Sequence[int], count: int, device: str) -> tuple[Tensor, Labels]:
@@ -44,7 +46,7 @@ def finite_differences(value: Callable[[], Tensor], model: EnergyModel, step: fl
     """Central differences, one weight at a time."""
     slopes = []
     for parameter in model.parameters():
-        for weight in parameter.view(-1):
+        for weight in parameter.data.view(-1):  # `data`: graphs built earlier stay valid
             original = weight.item()
             weight.fill_(original + step)
             above = value()
@@ -58,3 +60,39 @@ def parameter_count(spec: RunSpec, inputs: int, classes: int) -> int:
     model = build_model(spec, (inputs,))
     model.grow(classes)
     return sum(parameter.numel() for parameter in model.parameters())
+
+
+def octant_surfaces(spec: RunSpec, device: str, side: int = 40) -> NDArray:
+    """`[task, y, x]`: the true label's energy over the first task's quadrant, after each task."""
+    y, x = np.mgrid[0.5:side, 0.5:side].reshape(2, -1) / side
+    points = torch.tensor(np.stack([x, y], 1), dtype=torch.float32, device=resolve_device(device))
+    training, surfaces = Training(spec, octants(), points.device), []
+    with training_settings(threads=1):
+        for task in range(spec.tasks):
+            for _ in range(spec.iters):
+                training._timed_step(task)
+            energies = training.learner.energies(points).cpu().numpy()
+            surfaces.append(np.where(y < x, energies[:, 0], energies[:, 1]).reshape(side, side))
+    return np.stack(surfaces)
+
+
+def wake_and_sleep(
+    activation: nn.Module, seed: int, device: str
+) -> tuple[Tensor, Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+    """A small float64 EBM as one vector, and both losses on one batch as functions of it."""
+    x, y = digits([0, 1], 64, device)
+    trunk = nn.Sequential(nn.Flatten(), Linear(784, 16, torch_stream(seed, "trunk")), activation)
+    model = LateGate(trunk, 16, seed).to(x)
+    model.grow(2)
+    start = {name: tensor.detach() for name, tensor in model.named_parameters()}
+
+    def energies(vector: Tensor) -> Tensor:
+        parts = vector.split([tensor.numel() for tensor in start.values()])
+        weights = {name: part.view_as(start[name]) for name, part in zip(start, parts, strict=True)}
+        return torch.func.functional_call(model, weights, (x, np.column_stack([y, 1 - y])))
+
+    return (
+        torch.cat([tensor.flatten() for tensor in start.values()]),
+        lambda vector: losses._wake_on_square(energies(vector)).mean(),
+        lambda vector: losses.likelihood(energies(vector)).mean(),
+    )

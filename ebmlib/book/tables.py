@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -132,6 +132,11 @@ def measures(results: Iterable[Result], **columns: tuple[str, str]) -> Markdown:
         for result in results
     ]
     return table(["Model", *(heading for heading, _ in columns.values()), "Seeds"], rows)
+
+
+def numbers(rows: Mapping[str, Sequence[float]], heading: str, columns: Sequence[str]) -> Markdown:
+    lines = [[plain(name), *(f"{value:.2f}" for value in rows[name])] for name in rows]
+    return table([heading, *columns], lines)
 
 
 def by_task(record: Record, names: Sequence[Sequence[str]]) -> Markdown:
