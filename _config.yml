@@ -14,9 +14,15 @@ parse:
   myst_enable_extensions: [dollarmath, colon_fence]
 
 sphinx:
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx.ext.githubpages]
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx.ext.githubpages
+    - ebmlib.book._sphinx
   config:
     bibtex_reference_style: author_year
+    numfig: false  # figure numbers in the text are the papers'
+    html_context: {default_mode: auto}
     myst_heading_anchors: 2
     nb_render_markdown_format: myst
     nb_output_stderr: remove  # progress bars

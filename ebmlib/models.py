@@ -111,6 +111,10 @@ class EnergyModel(nn.Module):
         """Energies `[batch, candidates]`, for labels `[batch, candidates]` or `[candidates]`."""
         return self.score(self.trunk(x), labels)
 
+    def forward(self, x: Tensor, labels: ArrayLike) -> Tensor:
+        """The same as `energy`."""
+        return self.energy(x, labels)
+
     def score(self, features: Tensor, labels: ArrayLike) -> Tensor:
         """The part of `energy` that comes after the trunk."""
         labels = np.asarray(labels, dtype=np.int64)

@@ -43,7 +43,7 @@ def test_the_rule(accuracies, settings, verdict):
 
 
 def test_a_diverged_run_is_shown_and_not_averaged():
-    assert tables.accuracy(result([40, None, 60])) == "50.00 ± 14.14 (1 of 3 diverged)"
+    assert tables.accuracy(result([40, None, 60])) == "50.00\u00a0±\u00a014.14 (1 of 3 diverged)"
 
 
 def test_paired_interval_equals_scipy():

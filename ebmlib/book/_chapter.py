@@ -124,7 +124,7 @@ class Chapter:
         """What `ebmlib run --data` does. Also returns the classes of each task."""
         spec, data = _readers.prepare(path, **self._scheduled(settings))
         if self.recompute or not Store().find(spec):
-            self.spend(_costs.seconds(spec), 1, quietly=self.is_published)
+            self.spend(_costs.seconds(spec), 1)
         record = run_on(spec, data, self.device, 1, Store(), self.recompute)
         return record, task_names(spec, data.classes)
 
@@ -132,7 +132,7 @@ class Chapter:
         smoke = SMOKE if self.profile == "smoke" else {}
         return smoke | settings | ({"iters": self.iters} if self.iters else {})
 
-    def spend(self, seconds: float, runs: int, quietly: bool = False) -> None:
+    def spend(self, seconds: float, runs: int) -> None:
         """Say what some runs will cost, or stop if the budget does not cover them."""
         self._spent += seconds
         cost = f"{count(runs, 'run')} to train, about {_costs.in_words(seconds)} on one core"
@@ -141,7 +141,7 @@ class Chapter:
                 f"{cost}, but budget_minutes is {self.budget_minutes:g}. Raise it to "
                 f"{math.ceil(self._spent / 60)} or more, or ask for fewer seeds or iters."
             )
-        if not quietly:
+        if not self.is_published:
             print(f"{cost}.")
 
     def _entries(self, experiment: str) -> list[Entry]:

@@ -115,7 +115,7 @@ def label_gradients(gradients: Mapping[str, ArrayLike], true_label: int) -> Figu
     tints = (COLOURS["cls"], COLOURS["ebm"])
     for (axes,), tint, (name, values) in zip(grid, tints, gradients.items(), strict=True):
         push = 0 - np.asarray(values)
-        labels = [f"{value:+.2f}" if value else "0" for value in push]
+        labels = [f"{v:+.2f}" if abs(v) >= 0.005 else "> 0" if v else "0" for v in push]
         axes.bar_label(axes.bar(range(len(push)), push, color=tint), labels, fontsize=10)
         axes.axhline(0, color="0.3", linewidth=0.8)
         axes.set(ylim=(-1.25, 0.9), yticks=(-1, 0), xticks=range(len(push)))

@@ -14,6 +14,8 @@ from .._results import Gap, Result
 from .._store import Store
 from ._text import Markdown, count, plain, say, table
 
+_PLUS_MINUS = "\u00a0±\u00a0"  # never broken across lines
+
 
 def title(column: str) -> str:
     benchmark, comma, rest = column.partition(",")
@@ -32,7 +34,7 @@ def accuracy(result: Result) -> str:
     """The mean, with the standard deviation over seeds."""
     if result.mean is None:
         return "diverged" if result.records else "–"
-    spread = "" if result.sd is None else f" ± {result.sd:.2f}"
+    spread = "" if result.sd is None else f"{_PLUS_MINUS}{result.sd:.2f}"
     return f"{result.mean:.2f}{spread}{result.warning}"
 
 
@@ -121,7 +123,7 @@ def measures(results: Iterable[Result], **columns: tuple[str, str]) -> Markdown:
         numbers = [value[-1] if field == "entropy" else np.mean(value) for value in values]
         if len(numbers) < 2:
             return format(numbers[0], layout) if numbers else "–"
-        return f"{np.mean(numbers):{layout}} ± {np.std(numbers, ddof=1):{layout}}"
+        return f"{np.mean(numbers):{layout}}{_PLUS_MINUS}{np.std(numbers, ddof=1):{layout}}"
 
     rows = [
         [
