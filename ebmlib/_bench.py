@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -136,15 +137,14 @@ def _comparisons() -> Iterator[tuple[str, Comparison]]:
 
 
 COMPARISONS = dict(_comparisons())
-# The methods that keep the most, on the largest networks.
-MEMORY = {
-    f"memory-{benchmark}-{method}": (benchmark, method)
-    for benchmark, method in (
-        ("split-mnist", "ebm"),
-        ("permuted-mnist", "si"),
-        ("cifar10", "ewc"),
-        ("cifar100", "si"),
-    )
+# The methods that keep the most; then a user's file of MNIST's size, and of ten times that.
+MEMORY: dict[str, tuple[str | int, str]] = {
+    "memory-split-mnist": ("split-mnist", "ebm"),
+    "memory-permuted-mnist": ("permuted-mnist", "si"),
+    "memory-cifar10": ("cifar10", "ewc"),
+    "memory-cifar100": ("cifar100", "si"),
+    "data-1x": (60_000, "ebm"),
+    "data-10x": (600_000, "ebm"),
 }
 
 
@@ -161,25 +161,39 @@ def _compare(name: str, rounds: int, device: torch.device) -> dict[str, Any]:
     return {"case": name, "work": case.work, "reference": case.reference} | found
 
 
-def _peak_memory(name: str, device: torch.device) -> dict[str, Any]:
-    """A real, short run in a process of its own: loading, consolidation, checkpoints and all."""
-    benchmark, method = MEMORY[name]
-    with tempfile.TemporaryDirectory() as store:
-        command = [sys.executable, "-m", "ebmlib", "run", "--benchmark", benchmark, "--iters", "8"]
-        command += ["--method", method, "--device", device.type, "--store", store]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise EbmlibError(f"{name} failed. To see why, run: ebmlib {' '.join(command[3:-2])}")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"case": name, "work": f"{benchmark} {method}", "peak_mb": round(peak / 1e6)}
+def _whole_run(name: str, device: torch.device) -> dict[str, Any]:
+    """A real run in a process of its own: loading, consolidation, checkpoints and all."""
+    source, method = MEMORY[name]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "ebmlib", "run", "--method", method, "--store", folder]
+        if isinstance(source, int):
+            x, y = (
+                np.resize(a, (source, *a.shape[1:])) for a in (mnist().x_train, mnist().y_train)
+            )
+            np.savez(path := Path(folder, "data.npz"), x=x, y=y)
+            command += ["--data", str(path), "--tasks", "2"]
+            work = f"--data, {source:,} digits"
+        else:
+            command += ["--benchmark", source, "--iters", "4"]
+            work = f"{source} {method}"
+        with tempfile.TemporaryFile("w+") as output:
+            process = subprocess.Popen(
+                [*command, "--device", device.type], stdout=output, stderr=output
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                output.seek(0)
+                raise EbmlibError(f"{name} failed: {output.read()[-300:]}")
+    peak = round(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    seconds = round(usage.ru_utime + usage.ru_stime, 1)
+    return {"case": name, "work": work, "peak_mb": peak, "cpu_seconds": seconds}
 
 
 def _obstacle(name: str) -> str | None:
     if name in COMPARISONS:
         needs = COMPARISONS[name].needs
         return "it needs the `bench` extra (Avalanche)" if needs and not find_spec(needs) else None
-    benchmark, _ = MEMORY[name]
+    benchmark = str(MEMORY[name][0])
     if not hasattr(os, "wait4"):
         return "this system does not report peak memory"
     if benchmark.startswith("cifar") and not _cifar.on_disk(benchmark):
@@ -199,7 +213,5 @@ def measure(names: Sequence[str], rounds: int, device: torch.device) -> Iterator
             log.warning("Skipping %s: %s.", name, obstacle)
         else:
             yield (
-                _compare(name, rounds, device)
-                if name in COMPARISONS
-                else _peak_memory(name, device)
+                _compare(name, rounds, device) if name in COMPARISONS else _whole_run(name, device)
             )

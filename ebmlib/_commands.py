@@ -127,7 +127,7 @@ def bench(arguments: Namespace) -> None:
                 )
                 layout += " the time of {reference}"
             else:
-                layout = "{peak_mb:7} MB at peak"
+                layout = "{peak_mb:7} MB at peak, {cpu_seconds} s"
             line = f"{case['work']:29} {layout.format(**case)}"
             print(line, file=sys.stderr if arguments.json else sys.stdout, flush=True)
     if arguments.json:

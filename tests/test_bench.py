@@ -16,4 +16,4 @@ def test_ratios_come_with_their_spread(capsys, monkeypatch):
 
 
 def test_a_case_that_cannot_run_says_why(capsys):
-    assert "not in EBMLIB_DATA" in cli_error(capsys, "bench", "memory-cifar10-ewc")
+    assert "not in EBMLIB_DATA" in cli_error(capsys, "bench", "memory-cifar10")

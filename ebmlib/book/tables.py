@@ -222,6 +222,7 @@ def timings(*prefixes: str) -> Markdown:
     return table(["Step", "Reference", "Ours, ms", "Theirs, ms", "Ratio"], rows, "ll")
 
 
-def memory() -> Markdown:
-    cases = [case for case in bench()["cases"] if "peak_mb" in case]
-    return table(["Run", "Peak, MB"], [[case["work"], f"{case['peak_mb']:,}"] for case in cases])
+def whole_runs(prefix: str) -> Markdown:
+    cases = [case for case in bench()["cases"] if case["case"].startswith(prefix)]
+    rows = [[f"`{case['work']}`", f"{case['peak_mb']:,}", case["cpu_seconds"]] for case in cases]
+    return table(["Run", "Peak, MB", "CPU seconds"], rows)
