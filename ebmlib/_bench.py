@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -148,6 +149,35 @@ MEMORY: dict[str, tuple[str | int, str]] = {
 }
 
 
+PROFILES: dict[str, dict[str, str]] = {
+    **{f"profile-{method}": {"method": method} for method in ("cls", "ewc", "si", "lwf")},
+    "profile-masks": {"benchmark": "cifar100"},
+}
+_OPERATORS = {
+    "Products": ("_linear_pointwise", "mm"),
+    "Adam": ("_fused_adam_",),
+    "Gathering": ("index_select", "index_add_", "gather", "scatter_", "fill_"),
+    "Arithmetic": ("addcmul", "addcmul_", "sub", "sub_", "copy_"),
+}
+
+
+def _profile(name: str, device: torch.device) -> dict[str, Any]:
+    """The share of a step, in percent, that each kind of CPU kernel takes."""
+    run = _in_task(1, device, **PROFILES[name])
+    _timer(run.step, device)()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        started = time.perf_counter()
+        while (elapsed := time.perf_counter() - started) < 10 * _ROUND_SECONDS:
+            run.step()
+    seconds = {event.key: event.self_cpu_time_total / 1e6 for event in profile.key_averages()}
+    shares = {
+        kind: round(100 * sum(seconds[key] for key in seconds if key.endswith(ends)) / elapsed)
+        for kind, ends in _OPERATORS.items()
+    }
+    shares["The rest"] = 100 - sum(shares.values())
+    return {"case": name, "work": f"{run.spec.benchmark} {run.spec.method}", "shares": shares}
+
+
 def _compare(name: str, rounds: int, device: torch.device) -> dict[str, Any]:
     case = COMPARISONS[name]
     timers = (case.ours(device), case.theirs(device))
@@ -190,28 +220,41 @@ def _whole_run(name: str, device: torch.device) -> dict[str, Any]:
 
 
 def _obstacle(name: str) -> str | None:
-    if name in COMPARISONS:
-        needs = COMPARISONS[name].needs
-        return "it needs the `bench` extra (Avalanche)" if needs and not find_spec(needs) else None
-    benchmark = str(MEMORY[name][0])
-    if not hasattr(os, "wait4"):
+    if name in COMPARISONS and (needs := COMPARISONS[name].needs) and not find_spec(needs):
+        return "it needs the `bench` extra (Avalanche)"
+    if name in MEMORY and not hasattr(os, "wait4"):
         return "this system does not report peak memory"
-    if benchmark.startswith("cifar") and not _cifar.on_disk(benchmark):
-        return f"{benchmark} is not in EBMLIB_DATA"
+    source = str(MEMORY[name][0]) if name in MEMORY else ""
+    if source.startswith("cifar") and not _cifar.on_disk(source):
+        return f"{source} is not in EBMLIB_DATA"
     return None
 
 
 def measure(names: Sequence[str], rounds: int, device: torch.device) -> Iterator[dict[str, Any]]:
     """The named cases, or all that can run here."""
+    # Whole runs come first: a child's peak memory starts from its parent's.
+    cases: dict[str, Callable[..., dict[str, Any]]] = {
+        **dict.fromkeys(MEMORY, _whole_run),
+        **dict.fromkeys(COMPARISONS, partial(_compare, rounds=rounds)),
+        **dict.fromkeys(PROFILES, _profile),
+    }
     for name in names:
-        check_choice("case", name, [*COMPARISONS, *MEMORY])
+        check_choice("case", name, cases)
         if obstacle := _obstacle(name):
             raise EbmlibError(f"cannot run {name}: {obstacle}.")
-    # Memory comes first: a child's peak starts from its parent's size.
-    for name in sorted(names or [*COMPARISONS, *MEMORY], key=COMPARISONS.__contains__):
+    for name in (name for name in cases if name in names or not names):
         if obstacle := _obstacle(name):
             log.warning("Skipping %s: %s.", name, obstacle)
         else:
-            yield (
-                _compare(name, rounds, device) if name in COMPARISONS else _whole_run(name, device)
-            )
+            yield cases[name](name, device=device)
+
+
+def in_words(case: dict[str, Any]) -> str:
+    if "ratio" in case:
+        layout = "{ours_ms:7.2f} ms  {ratio:4.2f}x ({quartiles[0]:.2f} to {quartiles[1]:.2f})"
+        result = f"{layout} the time of {{reference}}".format(**case)
+    elif "shares" in case:
+        result = ", ".join(f"{kind.lower()} {share}%" for kind, share in case["shares"].items())
+    else:
+        result = "{peak_mb:7} MB at peak, {cpu_seconds} s".format(**case)
+    return f"{case['work']:29} {result}"

@@ -121,15 +121,9 @@ def bench(arguments: Namespace) -> None:
         machine = provenance(device)
         for case in _bench.measure(arguments.cases, arguments.rounds, device):
             found.append(case)
-            if "ratio" in case:
-                layout = (
-                    "{ours_ms:7.2f} ms  {ratio:4.2f}x ({quartiles[0]:.2f} to {quartiles[1]:.2f})"
-                )
-                layout += " the time of {reference}"
-            else:
-                layout = "{peak_mb:7} MB at peak, {cpu_seconds} s"
-            line = f"{case['work']:29} {layout.format(**case)}"
-            print(line, file=sys.stderr if arguments.json else sys.stdout, flush=True)
+            print(
+                _bench.in_words(case), file=sys.stderr if arguments.json else sys.stdout, flush=True
+            )
     if arguments.json:
         print(
             json.dumps({"machine": machine, "rounds": arguments.rounds, "cases": found}, indent=1)

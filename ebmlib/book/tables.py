@@ -222,6 +222,12 @@ def timings(*prefixes: str) -> Markdown:
     return table(["Step", "Reference", "Ours, ms", "Theirs, ms", "Ratio"], rows, "ll")
 
 
+def profiles() -> Markdown:
+    cases = [case for case in bench()["cases"] if "shares" in case]
+    rows = [[f"`{case['work']}`", *case["shares"].values()] for case in cases]
+    return table(["Step", *cases[0]["shares"]], rows)
+
+
 def whole_runs(prefix: str) -> Markdown:
     cases = [case for case in bench()["cases"] if case["case"].startswith(prefix)]
     rows = [[f"`{case['work']}`", f"{case['peak_mb']:,}", case["cpu_seconds"]] for case in cases]
