@@ -19,11 +19,19 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state
 from torch import nn
 
-from . import _fitting
 from ._arrays import as_features, as_labels, check_same_kind, chunks
 from ._core import InputError, resolve_device, to_device
 from ._files import read_tensors, write_tensors
-from ._fitting import Fitted
+from ._fitting import (
+    Fitted,
+    column_names,
+    conform,
+    device_of,
+    for_trunk,
+    new_learner,
+    numbered,
+    train,
+)
 from ._protocol import iters_for
 from ._scaling import Scaling
 from ._spec import _LEGACY_VALUES, RunSpec, make_spec
@@ -83,8 +91,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def energy(self, X: Any) -> NDArray[np.float32]:
         """One energy per sample and class, in the order of `classes_`. Lower is likelier."""
         check_is_fitted(self)
-        fitted, x = self._fitted, _fitting.conform(X, self._fitted)
-        device, order = _fitting.device_of(fitted.learner), np.argsort(fitted.arrived)
+        fitted, x = self._fitted, conform(X, self._fitted)
+        device, order = device_of(fitted.learner), np.argsort(fitted.arrived)
         parts = (to_device(fitted.scaling.apply(x[rows]), device) for rows in chunks(x))
         return np.concatenate([fitted.learner.energies(p).cpu().numpy()[:, order] for p in parts])
 
@@ -106,39 +114,23 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     def _learn(self, earlier: Fitted | None, X: Any, y: Any) -> Self:
         spec = self._spec(earlier)
-        x = (
-            _fitting.conform(X, earlier)
-            if earlier
-            else _fitting.for_trunk(as_features(X), self.trunk)
-        )
+        x = conform(X, earlier) if earlier else for_trunk(as_features(X), self.trunk)
         labels = as_labels(y, len(x))
         if (y.shape if hasattr(y, "shape") else np.asarray(y).shape)[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        numbers, arrived = _fitting.numbered(labels, earlier.arrived if earlier else labels[:0])
+        numbers, arrived = numbered(labels, earlier.arrived if earlier else labels[:0])
 
-        has_own_trunk = earlier.has_own_trunk if earlier else self.trunk is not None
-        scaling = Scaling.after(
-            earlier.scaling if earlier else None, x, has_own_trunk and x.ndim > 2
-        )
         if earlier:
-            learner = copy.deepcopy(earlier.learner)
+            scaling, learner = Scaling.after(earlier.scaling, x), copy.deepcopy(earlier.learner)
             fitted = replace(earlier, spec=spec, learner=learner, scaling=scaling, arrived=arrived)
         else:
-            learner = _fitting.new_learner(
-                spec, x.shape[1:], self.trunk, resolve_device(self.device)
-            )
-            fitted = Fitted(
-                spec,
-                learner,
-                scaling,
-                x.shape[1:],
-                arrived,
-                _fitting.column_names(X),
-                has_own_trunk,
-            )
+            shape, is_own = x.shape[1:], self.trunk is not None
+            scaling = Scaling.after(None, x, shared=is_own and x.ndim > 2)
+            learner = new_learner(spec, shape, self.trunk, resolve_device(self.device))
+            fitted = Fitted(spec, learner, scaling, shape, arrived, column_names(X), is_own)
         iters = spec.iters if self.iters else iters_for(len(x), spec.batch_size)
-        _fitting.train(fitted, scaling.apply(x), numbers, iters)
+        train(fitted, scaling.apply(x), numbers, iters)
         return self._adopt(fitted)
 
     def _spec(self, earlier: Fitted | None) -> RunSpec:
@@ -200,7 +192,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(f"{path} was saved {had} a trunk of your own. {remedy}.")
             estimator = cls(**notes["parameters"], trunk=trunk, device=device)
             spec, shape = make_spec(**_LEGACY_VALUES | notes["spec"]), tuple(notes["shape"])
-            learner = _fitting.new_learner(spec, shape, trunk, resolve_device(device))
+            learner = new_learner(spec, shape, trunk, resolve_device(device))
             learner._restore(tensors)
             scaling = Scaling(*(tensors[field.name].numpy().copy() for field in fields(Scaling)))
             arrived = np.array(notes["labels"], dtype=notes["label_type"])

@@ -24,6 +24,7 @@ class Scaling:
     @classmethod
     def after(cls, earlier: "Scaling | None", x: NDArray, shared: bool = False) -> "Scaling":
         """`shared` treats all the pixels of a channel alike, as convolutions need."""
+        shared = earlier.low.shape[1:] != x.shape[1:] if earlier else shared
         axes = (0, *range(2, x.ndim)) if shared else 0
         low, high = (ends(axes, keepdims=True).astype(np.float64) for ends in (x.min, x.max))
         if earlier:
