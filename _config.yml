@@ -21,7 +21,6 @@ sphinx:
     - ebmlib.book._sphinx
   config:
     bibtex_reference_style: author_year
-    numfig: false  # figure numbers in the text are the papers'
     html_context: {default_mode: auto}
     myst_heading_anchors: 2
     nb_render_markdown_format: myst

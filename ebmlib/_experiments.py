@@ -149,10 +149,16 @@ def _wake_readings(paper: bool) -> Iterator[Entry]:
 
 def _shared_labels(paper: bool) -> Iterator[Entry]:
     """Ten labels for all permutations: a setting where a working regulariser must help."""
-    for row in ("CLS", "EWC", "SI"):
-        settings = {"benchmark": "permuted-mnist", "shared_labels": True}
-        settings |= {"method": METHOD_OF_ROW[row], "iters": 2000 if paper else 500}
-        yield Entry(row, "permuted-mnist", settings, _seeds(5 if paper else 1))
+    for row, strength in (("CLS", None), ("EWC", 30), ("SI", 1)):
+        shared = {
+            "benchmark": "permuted-mnist",
+            "shared_labels": True,
+            "method": METHOD_OF_ROW[row],
+        }
+        small = shared | {"width": 64, "lr": 3e-3, "iters": 250, "strength": strength}
+        yield Entry(row, "small network", small, _seeds(3))
+        usual = shared | {"iters": 2000 if paper else 500}
+        yield Entry(row, "the paper's network", usual, _seeds(5 if paper else 1))
 
 
 def _labels_trick(paper: bool) -> Iterator[Entry]:
