@@ -26,6 +26,8 @@ sphinx:
     nb_render_markdown_format: myst
     nb_output_stderr: remove  # progress bars
     autodoc_typehints: none
+    autodoc_preserve_defaults: true
+    default_role: code
     autodoc_member_order: bysource
     napoleon_use_ivar: true
     html_static_path: [book/_static]

@@ -44,6 +44,9 @@ _SETTINGS = ("method", "objective", "lr", "width", "strength")
 class ContinualClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that takes new classes at any call of `partial_fit`, and stores no samples.
 
+    Once fitted it has `classes_` (the labels so far, sorted), `n_features_in_`, and after a data
+    frame with named columns, `feature_names_in_`.
+
     Args:
         method: `ebm`, or any other method but `joint`.
         random_state: An integer makes training repeatable.
@@ -55,11 +58,6 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         strength: Of the regulariser, for the methods that have one.
         trunk: Your own `torch.nn.Module` from inputs to features. A copy of it is trained.
         device: `auto`, `cpu` or `cuda`.
-
-    Attributes:
-        classes_: The labels seen so far, sorted.
-        n_features_in_: Values per sample.
-        feature_names_in_: The columns of the first data frame, if they are strings.
     """
 
     def __init__(
