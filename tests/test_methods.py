@@ -5,11 +5,22 @@ import copy
 import numpy as np
 import pytest
 import torch
-from helpers import VARIANTS, assert_same_state, batch, learner_for, name_of, results, training
+from helpers import (
+    CPU,
+    VARIANTS,
+    assert_same_state,
+    batch,
+    learner_for,
+    name_of,
+    results,
+    tiny_spec,
+    training,
+)
 from torch import nn
 from torch.nn import functional as F
 
 import ebmlib
+from ebmlib._assembly import build_learner, build_model
 from ebmlib._importance import gradient_magnitudes
 from ebmlib._probes import PROBES
 from ebmlib._updaters import BGD, SGD
@@ -302,8 +313,10 @@ def test_probes_change_nothing(settings):
 
 @pytest.mark.parametrize("settings", [{"method": "ewc"}, {"method": "mas"}, {"method": "lwf"}])
 def test_measuring_changes_no_weight_or_batchnorm_buffer(settings):
-    learner = learner_for(**settings)
-    learner.model.trunk.append(nn.BatchNorm1d(12).double())
+    spec = tiny_spec(precision="float64", **settings)
+    model = build_model(spec, (5,))
+    model.trunk.append(nn.BatchNorm1d(12))
+    learner = build_learner(spec, model, CPU)
     x, y = learn_task(learner, [0, 1])
     before = copy.deepcopy(learner._state())
     learner.fisher([(x, y)])
