@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ._cells import Cell, cells
+from ._core import count
 from ._experiments import Entry, entries
 from ._results import Gap, Result, stored
 from ._store import Store
@@ -100,7 +101,7 @@ class WordClaim:
     def evidence(self) -> str:
         holds, left = sum(gap.mean > 0 for gap in self.measured), self.gaps.count(None)
         total = len(self.measured)
-        parts = [f"holds in {holds} of {total} comparison{'s' * (total > 1)}"] if total else []
+        parts = [f"holds in {holds} of {count(total, 'comparison')}"] if total else []
         return "; ".join([*parts, *([f"{left} not run"] if left else [])])
 
 

@@ -36,6 +36,10 @@ def check_choice(kind: str, name: object, choices: Collection[str]) -> None:
     raise InputError(f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 class _HashedSeed(ISeedSequence):
     """Several times cheaper than NumPy's own seeding, which matters once per step."""
 

@@ -185,6 +185,13 @@ def _strengths(paper: bool) -> Iterator[Entry]:
             yield Entry(search.key, f"{value:g}", search.settings(value), (0,))
 
 
+def _published_strength(paper: bool) -> Iterator[Entry]:
+    """Whether our search is why SI ends below plain training on permuted MNIST."""
+    for row, strength in (("SI, our strength", None), ("SI, published strength", 0.1)):
+        settings = {"benchmark": "permuted-mnist", "method": "si", "strength": strength}
+        yield Entry(row, "permuted-mnist", settings, _seeds(5 if paper else 1))
+
+
 def _capacity(paper: bool) -> Iterator[Entry]:
     """On two cores: the widths over 32, a fiftieth of the images, and a fifth of the steps."""
     widths, unit = ((512, 1024, 4096), 1_000_000) if paper else ((16, 32, 128), 20_000)
@@ -304,6 +311,7 @@ EXPERIMENTS: dict[str, Callable[[bool], Iterator[Entry]]] = {
     "precision": _precision,
     "octants": _octants,
     "strengths": _strengths,
+    "published-strength": _published_strength,
     "capacity": _capacity,
     "capacity-controls": _capacity_controls,
     "interference": _interference,

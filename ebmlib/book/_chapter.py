@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError, create_model, field_vali
 
 from .. import _costs, _readers
 from .._benchmarks import task_names
-from .._core import EbmlibError, InputError, check_choice, resolve_device
+from .._core import EbmlibError, InputError, check_choice, count, resolve_device
 from .._experiments import REFERENCE_ROW, Entry, entries, jobs, smoke_for
 from .._protocol import PROTOCOLS
 from .._record import Record
@@ -23,7 +23,6 @@ from .._runner import run, run_on
 from .._spec import RunSpec, explain, make_spec
 from .._store import Store
 from ._style import use_style
-from ._text import count
 
 
 class _Parameters(BaseModel):

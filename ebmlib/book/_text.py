@@ -47,7 +47,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = 
     rule = [":--" if side == "l" else "--:" for side in (align or "l").ljust(len(header), "r")]
     lines = (f"| {' | '.join(map(str, row))} |" for row in (header, rule, *rows))
     return _with_minus_signs("\n".join(lines))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

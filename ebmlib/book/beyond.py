@@ -18,11 +18,10 @@ from ._text import Markdown, plain, table
 from .tables import accuracy, by_column, mean_and_sd, seeds_and_steps, title
 
 _SHAPES = {"split-mnist": (28, 28), "permuted-mnist": (1024,), "cifar10": (3, 32, 32)}
-# Their Table 2: the generative classifier, and streaming LDA.
-_VAN_DE_VEN_2021 = {
-    "split-mnist": ("93.79", "87.30"),
-    "cifar10": ("56.03", "38.35"),
-    "cifar100": ("49.55", "44.49"),
+# From Table 2 of van de Ven, Li and Tolias (2021).
+PUBLISHED = {
+    "Generative classifier": {"split-mnist": "93.79", "cifar10": "56.03", "cifar100": "49.55"},
+    "Streaming LDA": {"split-mnist": "87.30", "cifar10": "38.35", "cifar100": "44.49"},
 }
 _MARKERS = {"EBM": "o", "CLS*": "^", "Joint": "s", "Gaussian": "D", "Nearest mean, pixels": "v"}
 
@@ -106,11 +105,10 @@ def beside_the_literature(results: Sequence[Result]) -> Markdown:
     for result in results:
         column, is_aware = result.entry.column, result.entry.spec().stream == "aware"
         name = title(column) + result.entry.row.removeprefix("Gaussian")
-        theirs = (printed[column], *_VAN_DE_VEN_2021.get(column, ("", "")))
+        theirs = (printed[column], *(found.get(column, "") for found in PUBLISHED.values()))
         ours = (f"**{accuracy(result)}**", len(result.records))
         rows.append([name, *ours, *(theirs if is_aware else ("", "", ""))])
-    header = ["Benchmark", "Ours", "Seeds", "Paper's EBM", "Generative classifier", "Streaming LDA"]
-    return table(header, rows)
+    return table(["Benchmark", "Ours", "Seeds", "Paper's EBM", *PUBLISHED], rows)
 
 
 def state_bytes(record: Record) -> int:
@@ -153,20 +151,22 @@ def trade_offs(results: Sequence[Result]) -> Figure:
     return figure
 
 
+def _costs_of(result: Result) -> dict[str, str]:
+    return {
+        "Method": plain(result.entry.row),
+        "Accuracy": accuracy(result),
+        "Seconds": f"{seconds(result):,.{int(seconds(result) < 10)}f}",
+        "MB": f"{state_bytes(result.finished[0]) / 1e6:,.1f}",
+        "Seeds": str(len(result.records)),
+        "Steps": f"{result.iters:,}",
+    }
+
+
 def costs(results: Sequence[Result], timed: bool = True) -> Markdown:
     parts = []
     for column, group in by_column(result for result in results if result.finished).items():
-        rows = [
-            [
-                plain(result.entry.row),
-                accuracy(result),
-                *[f"{seconds(result):,.{int(seconds(result) < 10)}f}"] * timed,
-                f"{state_bytes(result.finished[0]) / 1e6:,.1f}",
-                len(result.records),
-                f"{result.iters:,}",
-            ]
-            for result in sorted(group, key=lambda result: -(result.mean or 0))
-        ]
-        header = ["Method", "Accuracy", *["Seconds"] * timed, "MB", "Seeds", "Steps"]
+        ranked = [_costs_of(r) for r in sorted(group, key=lambda result: -(result.mean or 0))]
+        header = [heading for heading in ranked[0] if timed or heading != "Seconds"]
+        rows = [[found[heading] for heading in header] for found in ranked]
         parts += [f"**{title(column)}**", table(header, rows).text]
     return Markdown("\n\n".join(parts) or "This selection has no runs.")

@@ -7,9 +7,10 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from .. import _measures
+from .._core import count
 from .._results import Gap, Result
 from ._style import colour, panels
-from ._text import Markdown, count, plain, table
+from ._text import Markdown, plain, table
 from .tables import by_column, by_row, mean_and_sd, schedule, seeds_and_steps, title
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _claims, _summary
+from .._core import count
 from .._figure_claims import figure_claims
 from .._paths import EMBEDDED
 from .._protocol import PROTOCOLS
@@ -16,7 +17,7 @@ from .._record import Record
 from .._results import Gap, Result
 from .._spec import make_spec
 from .._store import Store
-from ._text import Markdown, count, plain, say, table
+from ._text import Markdown, plain, say, table
 
 _PLUS_MINUS = "\u00a0±\u00a0"  # never broken across lines
 
