@@ -19,6 +19,10 @@ _STEP = {
 _NETWORK = {"gated-twice": 3.5, "beginning": 2, "middle-v2": 1.6}
 # Regularisers work on every weight, which is little beside convolutions.
 _METHOD = {"ewc": 1.3, "online-ewc": 1.3, "mas": 1.3, "si": 1.5, "lwf": 1.4, "ws-ebm": 1.2}
+# Microseconds to score one (image, label) pair, where layers follow the gate.
+_CONVOLUTIONAL_PAIR = {"beginning": 400, "middle-v2": 130, "middle-v3": 40}
+_DENSE_PAIR = {"gated-twice": 15, "masked": 1.2}  # at width 1,000
+_TEST_IMAGES = 10_000  # in MNIST and in each CIFAR
 
 
 def _gaussian_seconds(spec: RunSpec) -> float:
@@ -27,6 +31,27 @@ def _gaussian_seconds(spec: RunSpec) -> float:
     per_sample = size**2 / 1.2e11 + size * (4e-7 if spec.network == "patches" else 2e-8)
     samples = min(spec.iters, full_iters(spec)) * spec.batch_size
     return spec.tasks * (samples * per_sample + size**3 / 8e10)
+
+
+def _pairs_evaluated(spec: RunSpec) -> float:
+    """After each task, every test image so far meets every label so far."""
+    if spec.benchmark not in ("split-mnist", "permuted-mnist", "cifar10", "cifar100"):
+        return 0
+    classes = PROTOCOLS[spec.benchmark].classes or 0
+    share = 1 if spec.benchmark == "permuted-mnist" else 1 / spec.tasks
+    images = min(_TEST_IMAGES * share, spec.evaluation_limit or _TEST_IMAGES)
+    if spec.shared_labels:
+        return images * classes * spec.tasks**2
+    ahead = spec.stream == "agnostic"  # the next task has begun to fade in
+    met = [min(done + ahead, spec.tasks) for done in range(1, spec.tasks + 1)]
+    return images * classes * share * sum(tasks**2 for tasks in met)
+
+
+def _evaluation_seconds(spec: RunSpec) -> float:
+    """Slight for a classifier or a late gate. For the rest it can exceed the training."""
+    assert spec.width
+    dense = _DENSE_PAIR.get(spec.network, 0) * (spec.width / 1000) ** 2
+    return _pairs_evaluated(spec) * _CONVOLUTIONAL_PAIR.get(spec.network, dense) / 1e6
 
 
 def seconds(spec: RunSpec) -> float:
@@ -40,7 +65,7 @@ def seconds(spec: RunSpec) -> float:
         step *= spec.weight_samples * (1.1 if spec.benchmark == "cifar10" else 1.8)
     if spec.stream == "agnostic" and spec.method == "online-ewc":
         step *= 2
-    return spec.tasks * spec.iters * step * spec.batch_size / 128 / 1000
+    return spec.tasks * spec.iters * step * spec.batch_size / 128 / 1000 + _evaluation_seconds(spec)
 
 
 def total_seconds(specs: Iterable[RunSpec]) -> float:

@@ -1,0 +1,37 @@
+"""The estimates count the work that a run does. Nothing here is timed."""
+
+import pytest
+
+import ebmlib
+from ebmlib import RunSpec, _costs
+from ebmlib._learner import Learner
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"stream": "agnostic"},
+        {"benchmark": "permuted-mnist", "tasks": 3},
+        {"benchmark": "permuted-mnist", "tasks": 3, "stream": "agnostic"},
+        {"benchmark": "permuted-mnist", "tasks": 3, "shared_labels": True},
+    ],
+    ids=str,
+)
+def test_the_estimate_counts_the_pairs_that_evaluation_scores(settings, monkeypatch):
+    scored, energies = [], Learner.energies
+
+    def counted(learner, x):
+        scored.append(len(x) * len(learner.seen))
+        return energies(learner, x)
+
+    monkeypatch.setattr(Learner, "energies", counted)
+    spec = RunSpec(**settings, iters=20, width=8, evaluation_limit=50)
+    ebmlib.run(spec, progress=False)
+    assert _costs._pairs_evaluated(spec) == pytest.approx(sum(scored))
+
+
+def test_few_steps_do_not_make_a_costly_evaluation_look_cheap():
+    spec = RunSpec(benchmark="permuted-mnist", stream="agnostic", iters=1)
+    assert _costs.seconds(spec) > 300
+    assert _costs.seconds(spec.model_copy(update={"evaluation_limit": 10})) < 5
