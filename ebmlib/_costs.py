@@ -47,11 +47,26 @@ def _pairs_evaluated(spec: RunSpec) -> float:
     return images * classes * share * sum(tasks**2 for tasks in met)
 
 
-def _evaluation_seconds(spec: RunSpec) -> float:
-    """Slight for a classifier or a late gate. For the rest it can exceed the training."""
+def _pair_seconds(spec: RunSpec) -> float:
+    """Slight for a classifier or a late gate. For the rest, pairs can be most of the cost."""
     assert spec.width
     dense = _DENSE_PAIR.get(spec.network, 0) * (spec.width / 1000) ** 2
-    return _pairs_evaluated(spec) * _CONVOLUTIONAL_PAIR.get(spec.network, dense) / 1e6
+    return _CONVOLUTIONAL_PAIR.get(spec.network, dense) / 1e6
+
+
+def _labels_per_sample(spec: RunSpec) -> float:
+    """How many labels a training step scores for each input, on average over the run."""
+    classes = PROTOCOLS[spec.benchmark].classes or 2
+    per_task = classes if spec.benchmark == "permuted-mnist" else classes / spec.tasks
+    if spec.negatives == "all-seen" and not spec.shared_labels:
+        return per_task * (spec.tasks + 1) / 2
+    return per_task if spec.negatives in ("all-seen", "all-batch", "most-offending") else 2
+
+
+def _pairs_beyond_steps(spec: RunSpec) -> float:
+    """What `_STEP` leaves out: evaluation, and all negatives but one. Training a pair costs 3."""
+    samples = spec.tasks * spec.iters * spec.batch_size
+    return _pairs_evaluated(spec) + 3 * samples * max(_labels_per_sample(spec) - 2, 0)
 
 
 def seconds(spec: RunSpec) -> float:
@@ -65,7 +80,8 @@ def seconds(spec: RunSpec) -> float:
         step *= spec.weight_samples * (1.1 if spec.benchmark == "cifar10" else 1.8)
     if spec.stream == "agnostic" and spec.method == "online-ewc":
         step *= 2
-    return spec.tasks * spec.iters * step * spec.batch_size / 128 / 1000 + _evaluation_seconds(spec)
+    steps = spec.tasks * spec.iters * step * spec.batch_size / 128 / 1000
+    return steps + _pairs_beyond_steps(spec) * _pair_seconds(spec)
 
 
 def total_seconds(specs: Iterable[RunSpec]) -> float:

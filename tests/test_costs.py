@@ -35,3 +35,36 @@ def test_few_steps_do_not_make_a_costly_evaluation_look_cheap():
     spec = RunSpec(benchmark="permuted-mnist", stream="agnostic", iters=1)
     assert _costs.seconds(spec) > 300
     assert _costs.seconds(spec.model_copy(update={"evaluation_limit": 10})) < 5
+
+
+@pytest.mark.parametrize("strategy", ebmlib.negatives.STRATEGIES)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"benchmark": "permuted-mnist", "tasks": 3},
+        {"benchmark": "permuted-mnist", "tasks": 3, "shared_labels": True},
+    ],
+    ids=str,
+)
+def test_the_estimate_counts_the_labels_that_training_scores(settings, strategy, monkeypatch):
+    widths, candidates = [], Learner._candidates
+
+    def counted(learner, y, rng):
+        labels = candidates(learner, y, rng)
+        widths.append(labels.shape[1])
+        return labels
+
+    monkeypatch.setattr(Learner, "_candidates", counted)
+    spec = RunSpec(**settings, negatives=strategy, iters=5, width=8, evaluation_limit=50)
+    ebmlib.run(spec, progress=False)
+    assert _costs._labels_per_sample(spec) == pytest.approx(sum(widths) / len(widths), rel=0.02)
+
+
+def test_more_negatives_cost_more_only_where_layers_follow_the_gate():
+    def ratio(benchmark):
+        many, one = (RunSpec(benchmark=benchmark, negatives=n) for n in ("all-seen", "one-batch"))
+        return _costs.seconds(many) / _costs.seconds(one)
+
+    assert ratio("cifar100") > 3
+    assert ratio("cifar10") == 1
