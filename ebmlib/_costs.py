@@ -33,12 +33,17 @@ def _gaussian_seconds(spec: RunSpec) -> float:
     return spec.tasks * (samples * per_sample + size**3 / 8e10)
 
 
+def _task_share(spec: RunSpec) -> float:
+    """The part of the dataset's classes, and so of its images, that one task holds."""
+    return 1 if spec.benchmark == "permuted-mnist" else 1 / spec.tasks
+
+
 def _pairs_evaluated(spec: RunSpec) -> float:
     """After each task, every test image so far meets every label so far."""
     if spec.benchmark not in ("split-mnist", "permuted-mnist", "cifar10", "cifar100"):
         return 0
     classes = PROTOCOLS[spec.benchmark].classes or 0
-    share = 1 if spec.benchmark == "permuted-mnist" else 1 / spec.tasks
+    share = _task_share(spec)
     images = min(_TEST_IMAGES * share, spec.evaluation_limit or _TEST_IMAGES)
     if spec.shared_labels:
         return images * classes * spec.tasks**2
@@ -56,17 +61,10 @@ def _pair_seconds(spec: RunSpec) -> float:
 
 def _labels_per_sample(spec: RunSpec) -> float:
     """How many labels a training step scores for each input, on average over the run."""
-    classes = PROTOCOLS[spec.benchmark].classes or 2
-    per_task = classes if spec.benchmark == "permuted-mnist" else classes / spec.tasks
+    per_task = (PROTOCOLS[spec.benchmark].classes or 2) * _task_share(spec)
     if spec.negatives == "all-seen" and not spec.shared_labels:
         return per_task * (spec.tasks + 1) / 2
     return per_task if spec.negatives in ("all-seen", "all-batch", "most-offending") else 2
-
-
-def _pairs_beyond_steps(spec: RunSpec) -> float:
-    """What `_STEP` leaves out: evaluation, and all negatives but one. Training a pair costs 3."""
-    samples = spec.tasks * spec.iters * spec.batch_size
-    return _pairs_evaluated(spec) + 3 * samples * max(_labels_per_sample(spec) - 2, 0)
 
 
 def seconds(spec: RunSpec) -> float:
@@ -80,8 +78,10 @@ def seconds(spec: RunSpec) -> float:
         step *= spec.weight_samples * (1.1 if spec.benchmark == "cifar10" else 1.8)
     if spec.stream == "agnostic" and spec.method == "online-ewc":
         step *= 2
-    steps = spec.tasks * spec.iters * step * spec.batch_size / 128 / 1000
-    return steps + _pairs_beyond_steps(spec) * _pair_seconds(spec)
+    samples = spec.tasks * spec.iters * spec.batch_size
+    # `_STEP` leaves out evaluation, and all negatives but one. Training a pair costs 3 scorings.
+    pairs = _pairs_evaluated(spec) + 3 * samples * max(_labels_per_sample(spec) - 2, 0)
+    return samples * step / 128 / 1000 + pairs * _pair_seconds(spec)
 
 
 def total_seconds(specs: Iterable[RunSpec]) -> float:
