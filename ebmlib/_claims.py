@@ -135,7 +135,8 @@ def word_claims(store: Store) -> list[WordClaim]:
 
     def gap(better: Cell, worse: Cell) -> Gap | None:
         sides = (planned[better], planned[worse])
-        for iters in (None, min(entry.spec().iters for entry in sides)):
+        # The two may be planned on different schedules; take the longest that both have run.
+        for iters in (None, *sorted({entry.spec().iters for entry in sides}, reverse=True)):
             first, second = (_at(entry, iters, store) for entry in sides)
             if found := Gap.between(first, second):
                 return found

@@ -101,3 +101,8 @@ def test_the_published_runs_meet_the_headline_numbers():
         assert claim.result.is_full
         assert len(claim.result.accuracies) >= seeds
         assert claim.result.mean == pytest.approx(claim.cell.accuracy, abs=tolerance)
+
+
+def test_the_published_runs_measure_every_cell_and_every_comparison():
+    assert [claim.cell for claim in _claims.cell_claims(Store()) if claim.result.mean is None] == []
+    assert [claim.text for claim in _claims.word_claims(Store()) if None in claim.gaps] == []
