@@ -139,6 +139,8 @@ def _wake_readings(paper: bool) -> Iterator[Entry]:
     yield Entry("EBM", "split-mnist", {"method": "ebm"}, seeds)
     for wake in ("square", "energy", "free-energy"):
         yield Entry(f"WS-EBM, {wake}", "split-mnist", {"method": "ws-ebm", "wake": wake}, seeds)
+    # The last reading also changes the sleep loss, so that loss alone is its control.
+    yield Entry("EBM, difference", "split-mnist", {"method": "ebm", "loss": "difference"}, seeds)
 
 
 def _shared_labels(paper: bool) -> Iterator[Entry]:
