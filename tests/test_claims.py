@@ -8,7 +8,7 @@ from ebmlib._cells import cells
 from ebmlib._experiments import Entry
 from ebmlib._results import Gap, Result
 from ebmlib._store import Store
-from ebmlib.book import tables
+from ebmlib.book import plots, tables
 
 
 def result(accuracies, **settings):
@@ -44,6 +44,11 @@ def test_the_rule(accuracies, settings, verdict):
 
 def test_a_diverged_run_is_shown_and_not_averaged():
     assert tables.accuracy(result([40, None, 60])) == "50.00\u00a0±\u00a014.14 (1 of 3 diverged)"
+
+
+def test_each_row_of_a_plot_says_its_schedule():
+    (axes,) = plots.comparison([result([50]), result([40], iters=200)]).axes
+    assert {text.xy[1]: text.get_text() for text in axes.texts[1:]} == {0: "2,000", 1: "200"}
 
 
 def test_paired_interval_equals_scipy():

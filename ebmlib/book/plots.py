@@ -42,6 +42,15 @@ def the_problem(results: Sequence[Result]) -> Figure:
     return figure
 
 
+def _steps_beside(axes: Any, rows: Sequence[Result]) -> None:
+    """Only rows on one schedule compare, and a hollow dot does not say which it is on."""
+    quiet = {"color": "0.35", "fontsize": "small", "ha": "right"}
+    edge = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
+    axes.annotate("Steps", (1, -0.6), (34, 4), **edge, **quiet, annotation_clip=False)
+    for row, result in enumerate(rows):
+        axes.annotate(f"{result.iters:,}", (1, row), (34, 0), va="center", **edge, **quiet)
+
+
 def comparison(results: Iterable[Result]) -> Figure:
     """A dot per seed beside the printed number. Columns with no run yet are left out."""
     columns = {
@@ -73,6 +82,7 @@ def comparison(results: Iterable[Result]) -> Figure:
         labels = [result.entry.row + " (diverged)" * bool(result.warning) for result in group]
         axes.set_yticks(range(len(group)), labels)
         axes.set_title(title(name), loc="left", weight="bold")
+        _steps_beside(axes, group)
         axes.set_ylim(len(group) - 0.4, -0.6)
         axes.set_xlim(0, min(1.05 * axes.dataLim.xmax, 102))
         axes.grid(axis="y")
