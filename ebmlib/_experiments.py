@@ -194,6 +194,13 @@ def _published_strength(paper: bool) -> Iterator[Entry]:
         yield Entry(row, "permuted-mnist", settings, _seeds(5 if paper else 1))
 
 
+def _longer_tasks(paper: bool) -> Iterator[Entry]:
+    """Whether the schedule is why our classifier keeps more of permuted MNIST than the paper's."""
+    for row, iters in (("CLS, the stated schedule", 2000), ("CLS, longer tasks", 5000)):
+        settings = {"benchmark": "permuted-mnist", "method": "cls", "iters": iters}
+        yield Entry(row, "permuted-mnist", settings, _seeds(5 if paper else 1))
+
+
 def _capacity(paper: bool) -> Iterator[Entry]:
     """On two cores: the widths over 32, a fiftieth of the images, and a fifth of the steps."""
     widths, unit = ((512, 1024, 4096), 1_000_000) if paper else ((16, 32, 128), 20_000)
@@ -314,6 +321,7 @@ EXPERIMENTS: dict[str, Callable[[bool], Iterator[Entry]]] = {
     "octants": _octants,
     "strengths": _strengths,
     "published-strength": _published_strength,
+    "longer-tasks": _longer_tasks,
     "capacity": _capacity,
     "capacity-controls": _capacity_controls,
     "interference": _interference,

@@ -57,6 +57,10 @@ class Result:
         spec = self.entry.spec()
         return spec.iters == full_iters(spec) and spec.evaluation_limit is None
 
+    @property
+    def is_long(self) -> bool:
+        return self.iters > full_iters(self.entry.spec())
+
 
 def stored(entry: Entry, store: Store) -> Result:
     found = (store.find(job.spec, job.probes) for job in entry.jobs())
@@ -69,6 +73,7 @@ class Gap:
 
     differences: Sequence[float]
     is_full: bool
+    is_long: bool = False
 
     @classmethod
     def between(cls, first: Result, second: Result, measure: Measure | None = None) -> "Gap | None":
@@ -78,7 +83,7 @@ class Gap:
         is_full = first.is_full and second.is_full
         if not seeds or not (is_full or first.iters == second.iters):
             return None
-        return cls([ours[seed] - theirs[seed] for seed in seeds], is_full)
+        return cls([ours[seed] - theirs[seed] for seed in seeds], is_full, first.is_long)
 
     @property
     def mean(self) -> float:

@@ -51,6 +51,16 @@ def test_each_row_of_a_plot_says_its_schedule():
     assert {text.xy[1]: text.get_text() for text in axes.texts[1:]} == {0: "2,000", 1: "200"}
 
 
+@pytest.mark.parametrize(("iters", "word"), [(200, "short"), (5000, "long")])
+def test_a_schedule_is_called_short_only_if_it_is(iters, word):
+    runs = result([50], iters=iters)
+    assert tables.schedule(runs) == f"1 seed, {iters:,} steps a task, a {word} schedule"
+    assert tables.seeds_and_steps(runs) == ["1", f"{iters:,} **{word}**"]
+    assert tables.lead(runs, runs) == f"+0.00 points (1 seed, {word} schedule)"
+    keys = [text.get_text() for text in plots.comparison([runs]).legends[0].texts]
+    assert ("Short schedule" in keys) == (word == "short")
+
+
 def test_paired_interval_equals_scipy():
     first, second = [50, 55, 52, 58], [49, 52, 53, 51]
     gap = Gap.between(result(first), result([*second, 99]))

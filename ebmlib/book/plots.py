@@ -87,9 +87,11 @@ def comparison(results: Iterable[Result]) -> Figure:
         axes.set_xlim(0, min(1.05 * axes.dataLim.xmax, 102))
         axes.grid(axis="y")
     axes.set_xlabel("Class-IL accuracy (%)")
+    any_long = any(result.is_long for group in columns.values() for result in group)
+    hollow = "Other schedule" if any_long else "Short schedule"
     keys: dict[str, dict[str, Any]] = {
         "One seed": {"marker": "o"},
-        "Short schedule": {"marker": "o", "markerfacecolor": "none"},
+        hollow: {"marker": "o", "markerfacecolor": "none"},
         "Paper": {"marker": "|", "markersize": 13, "markeredgewidth": 1.6},
         "Revised": {"marker": "x"},
     }

@@ -57,14 +57,19 @@ def accuracy(result: Result) -> str:
     return f"{result.mean:.2f}{spread}{result.warning}"
 
 
+def _length(runs: Result | Gap) -> str:
+    """How a schedule that is not the paper's departs from it."""
+    return "long" if runs.is_long else "short"
+
+
 def schedule(result: Result) -> str:
     seeds = count(len(result.records), "seed")
     steps = count(result.iters, "step") + " a task" * (result.entry.spec().tasks > 1)
-    return f"{seeds}, {steps}{'' if result.is_full else ', a short schedule'}"
+    return f"{seeds}, {steps}" + ("" if result.is_full else f", a {_length(result)} schedule")
 
 
 def _steps(result: Result) -> str:
-    return f"{result.iters:,}{'' if result.is_full else ' **short**'}"
+    return f"{result.iters:,}" + ("" if result.is_full else f" **{_length(result)}**")
 
 
 def seeds_and_steps(result: Result) -> list[str]:
@@ -120,8 +125,8 @@ def gap_in_words(gap: Gap | None) -> str:
     if gap is None:
         return "not run"
     interval = "95% interval {:+.2f} to {:+.2f}, ".format(*gap.interval) if gap.interval else ""
-    short = "" if gap.is_full else ", short schedule"
-    return f"{gap.mean:+.2f} points ({interval}{count(len(gap.differences), 'seed')}{short})"
+    length = "" if gap.is_full else f", {_length(gap)} schedule"
+    return f"{gap.mean:+.2f} points ({interval}{count(len(gap.differences), 'seed')}{length})"
 
 
 def lead(first: Result, second: Result) -> str:
