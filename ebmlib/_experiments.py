@@ -131,11 +131,11 @@ def _gate_depth(paper: bool) -> Iterator[Entry]:
     for row, network in (("One gated layer", "gated"), ("Two gated layers", "gated-twice")):
         for stream in ("aware", "agnostic"):
             settings = {"network": network, "stream": stream}
-            yield Entry(row, stream, settings, _seeds(20 if paper else 5))
+            yield Entry(row, stream, settings, _seeds(20))
 
 
 def _wake_readings(paper: bool) -> Iterator[Entry]:
-    seeds = _seeds(10 if paper else 5)
+    seeds = _seeds(20)
     yield Entry("EBM", "split-mnist", {"method": "ebm"}, seeds)
     for wake in ("square", "energy", "free-energy"):
         yield Entry(f"WS-EBM, {wake}", "split-mnist", {"method": "ws-ebm", "wake": wake}, seeds)
