@@ -71,8 +71,8 @@ def _cpu_seeds(cell: Cell) -> int:
     is_plain = spec.method in ("ebm", "cls") and spec.loss == "likelihood"
     if spec.benchmark == "split-mnist":
         return 20 if is_plain else 2 if spec.method == "bgd" else 5
-    is_headline = cell.experiment == "table1" and spec.method == "ebm"
-    return 3 if is_headline and spec.benchmark == "permuted-mnist" else 1
+    is_headline = spec == make_spec(benchmark=spec.benchmark)  # Table 1's EBM, in any table
+    return 3 if is_headline and spec.benchmark in ("permuted-mnist", "cifar100") else 1
 
 
 @cache
