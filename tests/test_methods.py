@@ -336,7 +336,6 @@ def test_regularisers_beat_plain_training_when_permutations_share_labels():
         spec = ebmlib.RunSpec(
             benchmark="permuted-mnist",
             shared_labels=True,
-            tasks=6,
             iters=250,
             width=64,
             lr=3e-3,
