@@ -11,6 +11,7 @@ test: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	store=$$(mktemp -d) && trap 'rm -rf "$$store"' EXIT && \
 	EBMLIB_STORE="$$store" $(BIN)/pytest -q -n 2 --dist loadscope --nbval tests book
 

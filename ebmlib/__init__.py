@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._core import EbmlibError
-    from ._estimator import ContinualClassifier
-    from ._record import Record
-    from ._runner import run
-    from ._spec import RunSpec
+    from ._base.errors import EbmlibError
+    from ._own_data.estimator import ContinualClassifier
+    from ._runs.record import Record
+    from ._runs.runner import run
+    from ._runs.spec import RunSpec
 
 __all__ = ["ContinualClassifier", "EbmlibError", "Record", "RunSpec", "run"]
 
 # Imported on first use, so that `ebmlib --help` does not wait for PyTorch.
 _HOMES = {
-    "ContinualClassifier": "_estimator",
-    "EbmlibError": "_core",
-    "Record": "_record",
-    "RunSpec": "_spec",
-    "run": "_runner",
+    "ContinualClassifier": "_own_data.estimator",
+    "EbmlibError": "_base.errors",
+    "Record": "_runs.record",
+    "RunSpec": "_runs.spec",
+    "run": "_runs.runner",
 }
 
 

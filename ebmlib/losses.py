@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ._base.parts import LOSSES, Part, Positive, by_name
+
 __all__ = ["hinge", "likelihood", "log", "square_exponential", "square_square"]
 
 Loss = Callable[[Tensor], Tensor]
@@ -20,7 +22,7 @@ def likelihood(energies: Tensor) -> Tensor:
     return -torch.log_softmax(-energies, dim=1)[:, 0]
 
 
-def hinge(energies: Tensor, margin: float = 1.0) -> Tensor:
+def hinge(energies: Tensor, margin: Positive = 1.0) -> Tensor:
     """Zero once the negative lies `margin` above the true label."""
     positive, negative = energies.unbind(1)
     return (margin + positive - negative).relu()
@@ -32,13 +34,13 @@ def log(energies: Tensor) -> Tensor:
     return functional.softplus(positive - negative)
 
 
-def square_square(energies: Tensor, margin: float = 1.0) -> Tensor:
+def square_square(energies: Tensor, margin: Positive = 1.0) -> Tensor:
     """Pulls the true label's energy to 0 and pushes the negative's above `margin`."""
     positive, negative = energies.unbind(1)
     return positive**2 + (margin - negative).relu() ** 2
 
 
-def square_exponential(energies: Tensor, gamma: float = 2.3) -> Tensor:
+def square_exponential(energies: Tensor, gamma: Positive = 2.3) -> Tensor:
     """Pulls the true label's energy to 0 and pushes the negative's up, ever more gently."""
     positive, negative = energies.unbind(1)
     return positive**2 + gamma * torch.exp(-negative)
@@ -50,31 +52,13 @@ def _difference(energies: Tensor) -> Tensor:
     return positive - negative + positive**2 + negative**2
 
 
-def _wake_on_square(energies: Tensor) -> Tensor:
-    return energies[:, 0] ** 2
-
-
-def _wake_on_energy(energies: Tensor) -> Tensor:
-    return energies[:, 0]
-
-
-def _wake_on_free_energy(energies: Tensor) -> Tensor:
-    """The wake loss of the same prototype."""
-    positive, free = energies[:, 0], -torch.logsumexp(-energies, dim=1)
-    return positive - free + 0.8 * (positive**2 + free**2)
-
-
-# Each loss with its settings and their defaults.
-_CONTRASTIVE: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
-    "likelihood": (likelihood, {}),
-    "hinge": (hinge, {"margin": 1.0}),
-    "log": (log, {}),
-    "square-square": (square_square, {"margin": 1.0}),
-    "square-exponential": (square_exponential, {"gamma": 2.3}),
-    "difference": (_difference, {}),
-}
-_WAKE: dict[str, Loss] = {
-    "square": _wake_on_square,
-    "energy": _wake_on_energy,
-    "free-energy": _wake_on_free_energy,
-}
+LOSSES.update(
+    by_name(
+        Part("likelihood", likelihood),
+        Part("hinge", hinge, {"margin": 1.0}),
+        Part("log", log),
+        Part("square-square", square_square, {"margin": 1.0}),
+        Part("square-exponential", square_exponential, {"gamma": 2.3}),
+        Part("difference", _difference),
+    )
+)

@@ -3,11 +3,10 @@
 Each strategy returns `[batch, negatives]` labels, none equal to its row's true label.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from ._core import Labels
+from ._base.parts import NEGATIVES, Part, by_name
+from ._base.tensors import Labels
 
 __all__ = ["all_others", "one_other"]
 
@@ -31,34 +30,31 @@ def one_other(y: Labels, pool: Labels, rng: np.random.Generator) -> Labels:
     return pool[place + copies * (place >= first)][:, None]
 
 
-_FROM_BATCH: dict[str, Callable[[Labels, Labels, np.random.Generator], Labels]] = {
-    "all-batch": lambda y, present, rng: all_others(y, present),
-    "one-batch": one_other,
-    "one-frequency": lambda y, present, rng: one_other(y, np.sort(y), rng),
-    # The learner keeps the lowest energy among these.
-    "most-offending": lambda y, present, rng: all_others(y, present),
-}
-STRATEGIES = ("all-seen", *_FROM_BATCH)
+def _all_seen(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
+    return all_others(y, seen)
+
+
+def _all_in_batch(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
+    return all_others(y, np.bincount(y).nonzero()[0])
+
+
+def _one_in_batch(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
+    return one_other(y, np.bincount(y).nonzero()[0], rng)
+
+
+def _one_by_frequency(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
+    return one_other(y, np.sort(y), rng)
+
+
+NEGATIVES.update(
+    by_name(
+        Part("all-seen", _all_seen),
+        Part("all-batch", _all_in_batch),
+        Part("one-batch", _one_in_batch),
+        Part("one-frequency", _one_by_frequency),
+        # The learner keeps the lowest energy among these.
+        Part("most-offending", _all_in_batch),
+    )
+)
+STRATEGIES = tuple(NEGATIVES)
 SINGLE = ("one-batch", "one-frequency", "most-offending")
-
-
-def _draw(
-    strategy: str, fallback: str | None, y: Labels, last_met: Labels, rng: np.random.Generator
-) -> Labels:
-    """`last_met[label]` is the last step that held the label, or -1. It must cover `y`."""
-    if strategy == "all-seen":
-        return all_others(y, np.flatnonzero(last_met >= 0))
-    present = np.bincount(y).nonzero()[0]
-    if len(present) > 1:
-        return _FROM_BATCH[strategy](y, present, rng)
-
-    # Section 4.1's three ways out of a batch with a single class.
-    if fallback == "fake":
-        return np.full((len(y), 1), FAKE)
-    seen = np.flatnonzero(last_met >= 0)
-    others = seen[seen != present[0]]
-    if len(others) == 0:
-        return np.empty((len(y), 0), dtype=np.int64)
-    if fallback == "recent":
-        return np.full((len(y), 1), others[last_met[others].argmax()])
-    return one_other(y, seen, rng)

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn import functional as F
 
 from ebmlib import RunSpec
-from ebmlib._assembly import build_learner, build_model
 from ebmlib._cli import main
-from ebmlib._datasets import Dataset, octants
-from ebmlib._noise import random_images
-from ebmlib._runner import Training
+from ebmlib._data.datasets import Dataset, octants
+from ebmlib._data.noise import random_images
+from ebmlib._runs.approaches import build_learner, build_model
+from ebmlib._runs.runner import Training
+from ebmlib._runs.spec import benchmark_of
 
 CPU = torch.device("cpu")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -92,3 +94,34 @@ def cli_error(capsys, *arguments):
     assert printed.err.count("ebmlib: error:") == 1
     assert "Traceback" not in printed.err
     return printed.err.splitlines()[-1]
+
+
+def loaded(spec):
+    return benchmark_of(spec).bound(spec)()
+
+
+def snapshot(learner):
+    return [parameter.detach().clone() for parameter in learner.parameters.values()]
+
+
+def logits(model, x):
+    return model.head(model.trunk(x))
+
+
+def per_sample_mean(model, value_of, x, y, power):
+    parameters = list(model.parameters())
+    gradients = [
+        torch.autograd.grad(value_of(x[[i]], y[[i]]), parameters, materialize_grads=True)
+        for i in range(len(y))
+    ]
+    return [torch.stack(column).abs().pow(power).mean(0) for column in zip(*gradients, strict=True)]
+
+
+def cross_entropy(model):
+    return lambda x, y: F.cross_entropy(logits(model, x), torch.as_tensor(y))
+
+
+def learn_task(learner, labels, steps=5, shape=(5,)):
+    for step in range(steps):
+        learner.step(*batch(labels, shape, seed=step + 10 * labels[0]))
+    return batch(labels, shape, seed=99)

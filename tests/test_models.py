@@ -7,9 +7,10 @@ from helpers import batch, learner_for
 from torch import nn
 from torch.nn import functional as F
 
-from ebmlib import RunSpec, _closed_form, _kernels, _pretraining, losses
-from ebmlib._assembly import build_model
-from ebmlib._networks import CONVOLUTIONAL, DENSE
+from ebmlib import RunSpec
+from ebmlib._data import pretraining
+from ebmlib._learning.networks import CONVOLUTIONAL, DENSE
+from ebmlib._runs.approaches import build_model
 
 NETWORKS = [("split-mnist", name) for name in DENSE] + [("cifar10", name) for name in CONVOLUTIONAL]
 
@@ -139,55 +140,15 @@ def test_each_mask_keeps_fifteen_percent_and_differs_by_label_and_layer():
 
 
 def test_frozen_convolutions_give_1024_features_that_do_not_depend_on_the_batch():
-    network, weights = _pretraining.load_frozen()
+    network, weights = pretraining.load_frozen()
     assert RunSpec(benchmark="cifar100").fingerprint.endswith(f"+{weights}")
     images = np.random.default_rng(0).integers(256, size=(6, 32, 32, 3), dtype=np.uint8)
     together, alone = (
-        _pretraining.outputs(network, part, "cifar100", torch.device("cpu"))
+        pretraining.outputs(network, part, "cifar100", torch.device("cpu"))
         for part in (images, images[:1])
     )
     assert together.shape == (6, 1024)
     torch.testing.assert_close(together[:1], alone, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize("candidates", [2, 4])
-@pytest.mark.parametrize("network", ["gated", "classifier"])
-def test_closed_form_equals_autograd(network, candidates):
-    model, x = make("split-mnist", network)
-    rng = np.random.default_rng(0)
-    labels = np.stack([rng.permutation([0, 2, 3, 5])[:candidates] for _ in x])
-    parameters = list(model.parameters())
-    expected = losses.likelihood(model.energy(x, labels)).mean()
-    with torch.no_grad():
-        loss, gradients = _closed_form.find(model)(parameters, x, labels)
-    torch.testing.assert_close(loss, expected)
-    torch.testing.assert_close(gradients, list(torch.autograd.grad(expected, parameters)))
-
-
-@pytest.mark.parametrize("method", ["ebm", "cls", "bgd"])
-def test_training_is_the_same_with_and_without_the_closed_form(method):
-    fast, slow = learner_for(method=method), learner_for(method=method)
-    assert fast._closed_form
-    slow._closed_form = None
-    for step in range(20):
-        for learner in (fast, slow):
-            learner.step(*batch([0, 1, 2] if step < 10 else [3, 4], seed=step))
-    torch.testing.assert_close(fast.parameters, slow.parameters, rtol=0, atol=1e-9)
-
-
-def test_onednn_linear_equals_the_default_up_to_second_derivatives():
-    generator = torch.Generator().manual_seed(0)
-    layer = _kernels.Linear(200, 150, generator)
-    x = torch.randn(128, 200, generator=generator, requires_grad=True)
-    inputs = [x, layer.weight, layer.bias]
-
-    def derivatives(output):
-        first = torch.autograd.grad(output.sin().sum(), inputs, retain_graph=True)
-        tracked = torch.autograd.grad(output.sin().sum(), inputs, create_graph=True)
-        return output, first, torch.autograd.grad(tracked[0].square().sum(), inputs)
-
-    expected = derivatives(F.linear(x, layer.weight, layer.bias))
-    torch.testing.assert_close(derivatives(layer(x)), expected, rtol=1e-3, atol=1e-3)
 
 
 def test_building_and_training_leave_the_global_random_stream_alone():

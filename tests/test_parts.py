@@ -1,6 +1,5 @@
-"""Losses, negatives, streams and metrics, on worked values."""
+"""Losses, negatives and metrics, on worked values."""
 
-from collections import Counter
 from math import e, exp, log
 
 import numpy as np
@@ -11,8 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ebmlib import losses, metrics, negatives
-from ebmlib._core import random_stream
-from ebmlib._streams import AgnosticStream, AwareStream, task_shares
+from ebmlib._base.parts import NEGATIVES
+from ebmlib._learning.contrast import Contrast
+from ebmlib._learning.schedules import WAKES
 
 ENERGIES = torch.tensor([[0.5, 2.0], [1.0, 0.25]], dtype=torch.float64)
 FREE = [-log(exp(-0.5) + exp(-2)), -log(exp(-1) + exp(-0.25))]
@@ -28,10 +28,10 @@ FREE = [-log(exp(-0.5) + exp(-2)), -log(exp(-1) + exp(-0.25))]
         (losses.square_square, [0.25, 1 + 0.75**2]),
         (losses.square_exponential, [0.25 + 2.3 / e**2, 1 + 2.3 * exp(-0.25)]),
         (losses._difference, [-1.5 + 0.25 + 4, 0.75 + 1 + 0.0625]),
-        (losses._WAKE["square"], [0.25, 1]),
-        (losses._WAKE["energy"], [0.5, 1]),
+        (WAKES["square"].make(None).wake, [0.25, 1]),
+        (WAKES["energy"].make(None).wake, [0.5, 1]),
         (
-            losses._WAKE["free-energy"],
+            WAKES["free-energy"].make(None).wake,
             [0.5 - FREE[0] + 0.8 * (0.25 + FREE[0] ** 2), 1 - FREE[1] + 0.8 * (1 + FREE[1] ** 2)],
         ),
     ],
@@ -46,7 +46,8 @@ def test_likelihood_survives_huge_energies():
 
 def draw(strategy, y, last_met, fallback="recent"):
     rng = np.random.default_rng(0)
-    return negatives._draw(strategy, fallback, np.array(y), np.array(last_met), rng)
+    contrast = Contrast(NEGATIVES[strategy].make, fallback)
+    return contrast.candidates(np.array(y), np.array(last_met), rng)[:, 1:]
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -75,50 +76,6 @@ def test_fallbacks_for_a_batch_of_one_class():
     assert set(draw("one-batch", y, last_met, "recent").flat) == {1}
     assert set(draw("one-batch", y, last_met, "seen").flat) == {0, 1, 4}
     assert set(draw("one-batch", y, last_met, "fake").flat) == {negatives.FAKE}
-
-
-def test_random_streams_depend_on_every_argument_and_look_uniform():
-    keys = [(0, "a", 1), (1, "a", 1), (0, "b", 1), (0, "a", 2), (0, "a", 1, 0), (0, "a")]
-    assert len({random_stream(*key).random() for key in keys * 2}) == len(keys)
-    firsts = [random_stream(0, "a", step).random() for step in range(3000)]
-    assert stats.kstest(firsts, "uniform").pvalue > 0.01
-
-
-def test_aware_stream_stays_in_its_task_and_repeats_nothing_within_a_pass():
-    stream = AwareStream(np.array([0, 35, 40]), iters=6, batch_size=10, seed=0)
-    batches = [stream.positions(step).tolist() for step in range(12)]
-    passes = [np.concatenate(batches[start : start + 3]) for start in (0, 3)]
-    assert all(len(set(drawn)) == 30 and drawn.max() < 35 for drawn in passes)
-    assert passes[0].tolist() != passes[1].tolist()
-    assert all(sorted(batch) == [35, 36, 37, 38, 39] for batch in batches[6:])
-
-
-def test_joint_stream_keeps_earlier_tasks():
-    stream = AwareStream(np.array([0, 10, 20, 30]), iters=2, batch_size=10, seed=0, cumulative=True)
-    assert sorted([*stream.positions(2), *stream.positions(3)]) == list(range(20))
-
-
-@pytest.mark.parametrize(
-    ("time", "expected"),
-    [
-        (0, [1, 0, 0]),
-        (0.75, [1, 0, 0]),
-        (0.875, [0.75, 0.25, 0]),
-        (1, [0.5, 0.5, 0]),
-        (1.25, [0, 1, 0]),
-        (2.125, [0, 0.25, 0.75]),
-        (2.99, [0, 0, 1]),
-    ],
-)
-def test_agnostic_shares_ramp_over_half_a_task(time, expected):
-    assert task_shares(int(time * 8000), 8000, 3) == pytest.approx(expected, abs=1e-3)
-
-
-def test_agnostic_stream_mixes_by_those_shares():
-    stream = AgnosticStream(np.array([0, 2, 4, 6]), iters=8000, batch_size=8000, seed=0)
-    counts = Counter(stream.positions(7000).tolist())
-    shares = [counts[position] / 8000 for position in range(6)]
-    assert shares == pytest.approx([0.375, 0.375, 0.125, 0.125, 0, 0], abs=0.02)
 
 
 def test_matrix_metrics():

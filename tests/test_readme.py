@@ -6,9 +6,9 @@ import re
 
 from helpers import REPOSITORY
 
-from ebmlib._experiments import entries
-from ebmlib._results import stored
-from ebmlib._store import Store
+from ebmlib._papers.experiments import entries
+from ebmlib._papers.results import stored
+from ebmlib._runs.store import Store
 from ebmlib.book import tables
 from ebmlib.book._text import table
 

@@ -1,6 +1,6 @@
 """What the chapters use to get runs and show them. It serves the book, and changes with it."""
 
-from .. import _measures as measures
+from .._runs import measures
 from ._chapter import Chapter
 from ._text import say, source
 

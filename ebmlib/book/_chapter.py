@@ -12,16 +12,17 @@ import torch
 import yaml
 from pydantic import BaseModel, Field, ValidationError, create_model, field_validator
 
-from .. import _costs, _readers
-from .._benchmarks import task_names
-from .._core import EbmlibError, InputError, check_choice, count, resolve_device
-from .._experiments import REFERENCE_ROW, Entry, entries, jobs, smoke_for
-from .._protocol import PROTOCOLS
-from .._record import Record
-from .._results import Result, stored
-from .._runner import run, run_on
-from .._spec import RunSpec, explain, make_spec
-from .._store import Store
+from .._base.errors import EbmlibError, InputError, check_choice, count
+from .._base.tensors import resolve_device
+from .._benchmarks.benchmark import BENCHMARKS
+from .._own_data import readers
+from .._papers.experiments import REFERENCE_ROW, Entry, entries, jobs, smoke_for
+from .._papers.results import Result, stored
+from .._runs import costs
+from .._runs.record import Record
+from .._runs.runner import run, run_on
+from .._runs.spec import RunSpec, explain, make_spec, task_names
+from .._runs.store import Store
 from ._style import use_style
 
 
@@ -88,7 +89,7 @@ class Chapter:
         resolve_device(self.device)
         self._benchmarks = getattr(self._parameters, "benchmarks", None)
         for name in self._benchmarks or ():
-            check_choice("name in benchmarks", name, PROTOCOLS)
+            check_choice("name in benchmarks", name, BENCHMARKS)
         self._spent = 0.0
         self._fresh: dict[RunSpec, Record] = {}
         torch.set_num_threads(1)  # as in the published runs; chapters also run side by side
@@ -116,14 +117,14 @@ class Chapter:
     def train(self, **settings: Any) -> Record:
         """Train one run now, whatever the stores hold, on this chapter's schedule."""
         spec = make_spec(**self._scheduled(settings))
-        self.spend(_costs.seconds(spec), 1)
+        self.spend(costs.seconds(spec), 1)
         return run(spec, device=self.device, recompute=True)
 
     def run_on_file(self, path: Path | str, **settings: Any) -> tuple[Record, list[list[str]]]:
         """What `ebmlib run --data` does. Also returns the classes of each task."""
-        spec, data = _readers.prepare(path, **self._scheduled(settings))
+        spec, data = readers.prepare(path, **self._scheduled(settings))
         if self.recompute or not Store().find(spec):
-            self.spend(_costs.seconds(spec), 1)
+            self.spend(costs.seconds(spec), 1)
         record = run_on(spec, data, self.device, 1, Store(), self.recompute)
         return record, task_names(spec, data.classes)
 
@@ -134,7 +135,7 @@ class Chapter:
     def spend(self, seconds: float, runs: int) -> None:
         """Say what some runs will cost, or stop if the budget does not cover them."""
         self._spent += seconds
-        cost = f"{count(runs, 'run')} to train, about {_costs.in_words(seconds)} on one core"
+        cost = f"{count(runs, 'run')} to train, about {costs.in_words(seconds)} on one core"
         if self._spent > 60 * self.budget_minutes:
             raise EbmlibError(
                 f"{cost}, but budget_minutes is {self.budget_minutes:g}. Raise it to "
@@ -163,7 +164,7 @@ class Chapter:
             or not Store().find(job.spec, job.probes)
         ]
         if missing:
-            self.spend(_costs.total_seconds(job.spec for job in missing), len(missing))
+            self.spend(costs.total_seconds(job.spec for job in missing), len(missing))
         for job in missing:
             self._fresh[job.spec] = run(
                 job.spec, device=self.device, recompute=self.recompute, probes=job.probes

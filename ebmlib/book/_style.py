@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._spec import RunSpec
-from .._summary import BLUE
+from .._runs.spec import RunSpec
+from .._runs.summary import BLUE
 
 # From the colour-blind-safe palettes of Okabe and Ito, and of Tol.
 COLOURS = {

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
-from .._datasets import octants
-from .._record import Record
-from .._results import Result
+from .._data.datasets import octants
+from .._papers.results import Result
+from .._runs.record import Record
 from ._style import colour, panels
 
 

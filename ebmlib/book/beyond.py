@@ -6,17 +6,19 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from .. import _measures
-from .._assembly import build_gaussian
-from .._cells import cells
-from .._datasets import mnist
-from .._protocol import PROTOCOLS
-from .._record import Record
-from .._results import Result
+from .._benchmarks.benchmark import BENCHMARKS
+from .._data.datasets import mnist
+from .._papers.cells import cells
+from .._papers.results import Result
+from .._runs import measures
+from .._runs.approaches import BySums
+from .._runs.record import Record
+from ..methods import METHODS
 from ._style import COLOURS, colour, panels
 from ._text import Markdown, plain, table
 from .tables import accuracy, by_column, mean_and_sd, seeds_and_steps, title
 
+_ORDER = ("split-mnist", "permuted-mnist", "cifar10", "cifar100")
 _SHAPES = {"split-mnist": (28, 28), "permuted-mnist": (1024,), "cifar10": (3, 32, 32)}
 # From Table 2 of van de Ven, Li and Tolias (2021).
 PUBLISHED = {
@@ -29,12 +31,12 @@ _MARKERS = {"EBM": "o", "CLS*": "^", "Joint": "s", "Gaussian": "D", "Nearest mea
 def three_accuracies(result: Result) -> np.ndarray:
     """`[seed, 3]`: Class-IL, with the oracle's offsets, and Task-IL."""
     runs = result.finished
-    rows = [(r.accuracy, _measures.oracle_accuracy(r), r.task_il_accuracy) for r in runs]
+    rows = [(r.accuracy, measures.oracle_accuracy(r), r.task_il_accuracy) for r in runs]
     return np.array(rows, dtype=float).reshape(-1, 3)
 
 
 def _name(result: Result) -> str:
-    return f"{result.entry.row}, {PROTOCOLS[result.entry.column].title}"
+    return f"{result.entry.row}, {BENCHMARKS[result.entry.column].title}"
 
 
 def losses_by_cause(results: Sequence[Result]) -> Figure:
@@ -90,7 +92,7 @@ def class_orders(usual: Sequence[Record], shuffled: Sequence[Record]) -> Figure:
 def shrinkage_table(results: Sequence[Result]) -> Markdown:
     """Validation accuracy at each shrinkage, the best in bold."""
     rows, values = [], np.empty(0)
-    for result in sorted(results, key=lambda r: list(PROTOCOLS).index(r.entry.column)):
+    for result in sorted(results, key=lambda r: _ORDER.index(r.entry.column)):
         for run in result.finished[:1]:
             values, scores = run.probe("shrinkages")[0].T
             shown = [f"{score:.2f}" for score in scores]
@@ -114,11 +116,11 @@ def beside_the_literature(results: Sequence[Result]) -> Markdown:
 def state_bytes(record: Record) -> int:
     """All that a learner must keep in order to go on learning."""
     spec = record.spec
-    if spec.method != "gaussian":
-        kept_data = mnist().x_train.nbytes if spec.method == "joint" else 0
+    if spec.optimiser:
+        kept_data = mnist().x_train.nbytes if METHODS[spec.method].keeps_data else 0
         return 3 * 4 * record.parameters + kept_data  # float32 weights, and Adam's two moments
     shape = _SHAPES.get(spec.benchmark, _SHAPES["cifar10"])
-    features = build_gaussian(spec, shape, torch.device("meta")).features
+    features = BySums().learner(spec, shape, torch.device("meta")).features
     return 8 * record.parameters + sum(t.nbytes for t in features.state_dict().values())
 
 

@@ -7,13 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from .. import losses
-from .._assembly import build_model
-from .._core import Labels, resolve_device, torch_stream
-from .._datasets import mnist
-from .._kernels import Linear, training_settings
-from .._learner import Learner
-from .._runner import Training
-from .._spec import RunSpec
+from .._base.host import training_settings
+from .._base.kernels import Linear
+from .._base.randomness import torch_stream
+from .._base.tensors import Labels, resolve_device
+from .._data.datasets import mnist
+from .._learning.learner import GradientLearner
+from .._learning.schedules import wake_on_square
+from .._runs.approaches import build_model
+from .._runs.runner import Training
+from .._runs.spec import RunSpec, make_spec
 from ..models import EnergyModel, LateGate
 
 
@@ -26,12 +29,12 @@ def digits(wanted: Sequence[int], count: int, device: str) -> tuple[Tensor, Labe
 
 def ebm_before_the_last_task(iters: int, width: int, seed: int, device: str) -> EnergyModel:
     """A float64 EBM that has learned digits 0 to 7, and has room for 8 and 9."""
-    spec = RunSpec(iters=iters, width=width, seed=seed, precision="float64", lr=1e-3)
+    spec = make_spec(iters=iters, width=width, seed=seed, precision="float64", lr=1e-3)
     with training_settings(threads=1):
         training = Training(spec, mnist(), resolve_device(device))
         for _ in range(4 * iters):
             training.step()
-    assert isinstance(training.learner, Learner)
+    assert isinstance(training.learner, GradientLearner)
     training.learner.model.grow(10)
     return training.learner.model
 
@@ -80,6 +83,6 @@ def wake_and_sleep(
 
     return (
         torch.cat([tensor.flatten() for tensor in start.values()]),
-        lambda vector: losses._wake_on_square(energies(vector)).mean(),
+        lambda vector: wake_on_square(energies(vector)).mean(),
         lambda vector: losses.likelihood(energies(vector)).mean(),
     )

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from .. import _measures
-from .._core import count
-from .._results import Gap, Result
+from .._base.errors import count
+from .._papers.results import Gap, Result
+from .._runs import measures
 from ._style import colour, panels
 from ._text import Markdown, plain, table
 from .tables import by_column, by_row, mean_and_sd, schedule, seeds_and_steps, title
@@ -46,7 +46,7 @@ def capacity_table(results: Sequence[Result]) -> Markdown:
 
 def steps(result: Result, field: str) -> NDArray:
     """`[seed, boundary]`"""
-    return np.array([_measures.interference(run, field) for run in result.finished])
+    return np.array([measures.interference(run, field) for run in result.finished])
 
 
 def interference_table(results: Sequence[Result], **fields: str) -> Markdown:

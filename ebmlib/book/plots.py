@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from .. import _summary, losses
-from .._datasets import mnist
-from .._record import Record
-from .._results import Result
-from .._streams import task_shares
+from .. import losses
+from .._data.datasets import mnist
+from .._learning.streams import task_shares
+from .._papers.results import Result
+from .._runs import summary
+from .._runs.record import Record
 from ._style import COLOURS, colour, panels
 from .tables import by_column, title
 
@@ -138,8 +139,8 @@ def label_gradients(gradients: Mapping[str, ArrayLike], true_label: int) -> Figu
 
 
 def by_task(record: Record, names: Sequence[Sequence[str]]) -> Figure:
-    figure, ((axes,),) = panels(height=_summary.plot_height(record))
-    _summary.draw(axes, record, names)
+    figure, ((axes,),) = panels(height=summary.plot_height(record))
+    summary.draw(axes, record, names)
     return figure
 
 

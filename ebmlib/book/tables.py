@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _claims, _summary
-from .._core import count
-from .._figure_claims import figure_claims
-from .._paths import EMBEDDED
-from .._protocol import PROTOCOLS
-from .._record import Record
-from .._results import Gap, Result
-from .._spec import make_spec
-from .._store import Store
+from .._base.errors import count
+from .._base.paths import EMBEDDED
+from .._benchmarks.benchmark import BENCHMARKS
+from .._papers import claims
+from .._papers.figure_claims import figure_claims
+from .._papers.results import Gap, Result
+from .._runs import summary
+from .._runs.record import Record
+from .._runs.spec import make_spec
+from .._runs.store import Store
 from ._text import Markdown, plain, say, table
 
 _PLUS_MINUS = "\u00a0±\u00a0"  # never broken across lines
@@ -24,7 +25,7 @@ _PLUS_MINUS = "\u00a0±\u00a0"  # never broken across lines
 
 def title(column: str) -> str:
     benchmark, comma, rest = column.partition(",")
-    name = PROTOCOLS[benchmark].title if benchmark in PROTOCOLS else benchmark
+    name = BENCHMARKS[benchmark].title if benchmark in BENCHMARKS else benchmark
     return name[0].upper() + name[1:] + comma + rest
 
 
@@ -81,7 +82,7 @@ def _verdict(result: Result) -> str:
     cell = result.entry.cell
     if cell is None or result.entry.spec().evaluation_limit:  # a smoke run earns no verdict
         return ""
-    verdict = _claims.verdict(result, cell.accuracy)
+    verdict = claims.verdict(result, cell.accuracy)
     return f"**{verdict}**" if verdict == "differs" else verdict
 
 
@@ -172,20 +173,20 @@ def numbers(rows: Mapping[str, Sequence[float]], heading: str, columns: Sequence
 def by_task(record: Record, names: Sequence[Sequence[str]]) -> Markdown:
     if record.diverged:
         return say("This run diverged.")
-    rows = [[plain(cell) for cell in row] for row in _summary.rows(record, names)]
-    return table(_summary.HEADER, rows, "rl")
+    rows = [[plain(cell) for cell in row] for row in summary.rows(record, names)]
+    return table(summary.HEADER, rows, "rl")
 
 
 def tally(results: Iterable[Result]) -> str:
     """How many of these cells have each verdict."""
     verdicts = Counter(_verdict(result).strip("*") for result in results)
-    parts = [f"{verdicts[name]} {name}" for name in _claims.VERDICTS if verdicts[name]]
+    parts = [f"{verdicts[name]} {name}" for name in claims.VERDICTS if verdicts[name]]
     return ", ".join(parts) or "no verdicts at this profile"
 
 
 def statements(*texts: str) -> Markdown:
     """The verdicts on claims made in words, from all stored runs; by default every claim."""
-    return _verdicts(_claims.word_claims(Store()), texts)
+    return _verdicts(claims.word_claims(Store()), texts)
 
 
 def figure_statements(*beginnings: str) -> Markdown:
@@ -193,14 +194,14 @@ def figure_statements(*beginnings: str) -> Markdown:
     return _verdicts(figure_claims(Store()), beginnings)
 
 
-def _verdicts(claims: Iterable[_claims.WordClaim], beginnings: tuple[str, ...]) -> Markdown:
+def _verdicts(claims: Iterable[claims.WordClaim], beginnings: tuple[str, ...]) -> Markdown:
     chosen = [claim for claim in claims if claim.text.startswith(beginnings or "")]
     rows = [[claim.text.replace("*", r"\*"), claim.verdict, claim.evidence] for claim in chosen]
     return table(["Claim", "Verdict", "Evidence"], rows, "lll")
 
 
 def all_cells() -> list[Result]:
-    return [claim.result for claim in _claims.cell_claims(Store())]
+    return [claim.result for claim in claims.cell_claims(Store())]
 
 
 def stored_run(**settings: Any) -> Record | None:

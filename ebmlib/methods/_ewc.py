@@ -1,15 +1,16 @@
 """Elastic weight consolidation (Kirkpatrick et al., 2017), and online (Schwarz et al., 2018)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from .._core import Batch
-from ._base import Quadratic
+from pydantic import Field
+
+from .._base.parts import NonNegative
+from .._base.tensors import Batch
+from ._regulariser import Quadratic
 
 if TYPE_CHECKING:
-    from .._learner import Learner
+    from .._learning.learner import GradientLearner
 
 
 class EWC(Quadratic):
@@ -19,10 +20,10 @@ class EWC(Quadratic):
     mean. A step therefore costs the same after any number of tasks.
     """
 
-    def __init__(self, strength: float) -> None:
+    def __init__(self, strength: NonNegative) -> None:
         super().__init__(strength / 2)
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: "GradientLearner", batches: Iterable[Batch]) -> None:
         parameters = learner.parameters
         for parameter, fisher, importance, anchor in zip(
             parameters.values(),
@@ -38,11 +39,11 @@ class EWC(Quadratic):
 class OnlineEWC(EWC):
     """One penalty, anchored at the last task, with older Fishers fading by `decay`."""
 
-    def __init__(self, strength: float, decay: float) -> None:
+    def __init__(self, strength: NonNegative, decay: Annotated[float, Field(ge=0, le=1)]) -> None:
         super().__init__(strength)
         self.decay = decay
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: "GradientLearner", batches: Iterable[Batch]) -> None:
         importances = self.importances(learner.parameters)
         for importance, fisher in zip(importances, learner.fisher(batches), strict=True):
             importance.mul_(self.decay).add_(fisher)

@@ -1,7 +1,5 @@
 """Learning without forgetting (Li and Hoiem, 2017)."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable
 from itertools import chain
@@ -12,12 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._core import Batch
+from .._base.parts import Positive
+from .._base.tensors import Batch
 from ..models import EnergyModel
-from ._base import Regulariser
+from ._regulariser import Regulariser
 
 if TYPE_CHECKING:
-    from .._learner import Learner
+    from .._learning.learner import GradientLearner
 
 
 class LwF(Regulariser):
@@ -26,15 +25,15 @@ class LwF(Regulariser):
     In task t the new loss weighs 1 / t, and distillation the rest.
     """
 
-    def __init__(self, temperature: float) -> None:
+    def __init__(self, temperature: Positive) -> None:
         super().__init__()
         self.temperature = temperature
         self._teacher: EnergyModel | None = None
 
-    def loss_weight(self, learner: Learner) -> float:
+    def loss_weight(self, learner: "GradientLearner") -> float:
         return 1 / (learner.tasks_ended + 1)
 
-    def penalty(self, learner: Learner, x: Tensor, features: Tensor) -> Tensor | None:
+    def penalty(self, learner: "GradientLearner", x: Tensor, features: Tensor) -> Tensor | None:
         if not self.state:
             return None
         old = learner.old_classes
@@ -47,7 +46,7 @@ class LwF(Regulariser):
         distillation = self.temperature**2 * functional.cross_entropy(student, targets)
         return (1 - self.loss_weight(learner)) * distillation
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: "GradientLearner", batches: Iterable[Batch]) -> None:
         self.state = {name: tensor.detach().clone() for name, tensor in _tensors(learner.model)}
         self._teacher = None
 

@@ -1,23 +1,21 @@
 """Memory aware synapses (Aljundi et al., 2018)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from .._core import Batch, Labels
-from ._base import Quadratic
+from .._base.tensors import Batch, Labels
+from ._regulariser import Quadratic
 
 if TYPE_CHECKING:
-    from .._learner import Learner
+    from .._learning.learner import GradientLearner
 
 
 class MAS(Quadratic):
     """A weight matters as much as it moves the squared length of the outputs."""
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: "GradientLearner", batches: Iterable[Batch]) -> None:
         def squared_length(x: Tensor, y: Labels) -> Tensor:
             return learner.score(learner.model.trunk(x), learner.seen).square().sum(1)
 

@@ -1,24 +1,23 @@
 """Synaptic intelligence (Zenke et al., 2017)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from .._core import Batch
-from .._state import Parameters
-from ._base import Quadratic
+from .._base.parts import NonNegative, Positive
+from .._base.state import Parameters
+from .._base.tensors import Batch
+from ._regulariser import Quadratic
 
 if TYPE_CHECKING:
-    from .._learner import Learner
+    from .._learning.learner import GradientLearner
 
 
 class SI(Quadratic):
     """A weight matters as much as its movement lowered the loss, per squared distance moved."""
 
-    def __init__(self, strength: float, damping: float) -> None:
+    def __init__(self, strength: NonNegative, damping: Positive) -> None:
         super().__init__(strength)
         self.damping = damping
         self._before: list[Tensor] = []
@@ -34,7 +33,7 @@ class SI(Quadratic):
         ):
             path.addcmul_(gradient, before.sub_(parameter))
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: "GradientLearner", batches: Iterable[Batch]) -> None:
         parameters = learner.parameters
         for parameter, path, importance, anchor in zip(
             parameters.values(),

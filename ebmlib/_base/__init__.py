@@ -1,0 +1,1 @@
+"""What every layer shares: errors, random streams, devices, files, kernels and named parts."""

@@ -1,0 +1,62 @@
+"""Layers with a row for each class, which grow when classes arrive."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from .kernels import Linear, uniform_by_fan_in
+from .randomness import torch_stream
+from .tensors import Labels, to_device
+
+Draw = Callable[[torch.Generator], Tensor]
+
+
+def _extended(rows: Tensor, classes: int, seed: int, name: str, draw: Draw) -> Tensor:
+    new = [draw(torch_stream(seed, name, label)) for label in range(len(rows), classes)]
+    grown = torch.cat([rows.detach(), torch.stack(new).to(rows)])
+    return nn.Parameter(grown, rows.requires_grad) if isinstance(rows, nn.Parameter) else grown
+
+
+class ClassTable(nn.Module):
+    """One row per class."""
+
+    rows: Tensor
+
+    def __init__(self, draw: Draw, seed: int, learned: bool = True) -> None:
+        super().__init__()
+        self.draw, self.seed = draw, seed
+        empty = draw(torch.Generator())[None][:0]
+        if learned:
+            self.rows = nn.Parameter(empty)
+        else:
+            self.register_buffer("rows", empty)
+
+    def grow(self, classes: int) -> None:
+        self.rows = _extended(self.rows, classes, self.seed, "class rows", self.draw)
+
+    def forward(self, labels: Labels) -> Tensor:
+        rows = self.rows.index_select(0, to_device(labels.ravel(), self.rows.device))
+        return rows if labels.ndim == 1 else rows.unflatten(0, labels.shape)
+
+
+class ClassLinear(Linear):
+    """A linear layer with one output per class."""
+
+    def __init__(self, inputs: int, seed: int) -> None:
+        super().__init__(inputs, 0, torch.Generator())
+        self.seed = seed
+
+    def grow(self, classes: int) -> None:
+        for name, shape in (("weight", (self.in_features,)), ("bias", ())):
+            draw = partial(self._draw, shape)
+            setattr(self, name, _extended(getattr(self, name), classes, self.seed, name, draw))
+        self.out_features = classes
+
+    def _draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+        return uniform_by_fan_in(torch.empty(shape), self.in_features, generator)
+
+
+def normal_row(width: int, generator: torch.Generator) -> Tensor:
+    return torch.randn(width, generator=generator)

@@ -1,0 +1,25 @@
+"""Where the book, the embedded data and the user's files are."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+# A wheel carries the book inside the package; a checkout has it next to the package.
+ROOT = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.parent
+EMBEDDED = ROOT / "data"
+PUBLISHED_RUNS = EMBEDDED / "runs"
+
+
+def _user_folder(variable: str, name: str) -> Path:
+    return Path(os.environ.get(variable) or user_cache_path("ebmlib") / name).expanduser()
+
+
+def data_folder() -> Path:
+    return _user_folder("EBMLIB_DATA", "data")
+
+
+def store_folder() -> Path:
+    return _user_folder("EBMLIB_STORE", "runs")

@@ -1,0 +1,38 @@
+"""Named random streams."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random.bit_generator import ISeedSequence
+from numpy.typing import NDArray
+
+
+class _HashedSeed(ISeedSequence):
+    """Several times cheaper than NumPy's own seeding, which matters once per step."""
+
+    def __init__(self, *parts: object) -> None:
+        self.text = "/".join(map(str, parts)).encode()
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> NDArray:
+        words = np.dtype(dtype)
+        return np.frombuffer(hashlib.shake_128(self.text).digest(n_words * words.itemsize), words)
+
+
+def random_stream(seed: int, name: str, *counters: int) -> np.random.Generator:
+    """Random numbers that depend on the arguments alone.
+
+    Nothing carries over between draws, so a probe cannot disturb training, and a checkpoint
+    needs only the step number.
+    """
+    hashed: Any = _HashedSeed(seed, name, *counters)
+    return np.random.Generator(np.random.PCG64(hashed))
+
+
+def derived_seed(seed: int, name: str, *counters: int) -> int:
+    return int(random_stream(seed, name, *counters).integers(2**63))
+
+
+def torch_stream(seed: int, name: str, *counters: int, device: str = "cpu") -> torch.Generator:
+    return torch.Generator(device).manual_seed(derived_seed(seed, name, *counters))

@@ -1,0 +1,141 @@
+"""The commands and their flags. Nothing here imports PyTorch, so that `--help` is quick."""
+
+import argparse
+from importlib import metadata
+from pathlib import Path
+from typing import NoReturn
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"ebmlib: error: {message}. See `{self.prog} --help`.\n")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text}")
+    return int(text)
+
+
+def _add_machine(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument(
+        "--threads", type=_count, default=1, metavar="N", help="CPU threads per run (default: 1)"
+    )
+
+
+def _add_store(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--store", type=Path, metavar="DIR", help="folder of runs (default: EBMLIB_STORE)"
+    )
+
+
+def _add_profile(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", choices=("smoke", "cpu", "paper"), default="cpu")
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON on standard output")
+
+
+def _add_selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "experiments", nargs="*", metavar="EXPERIMENT", help="table1, table2, ... (default: all)"
+    )
+    _add_profile(parser)
+    parser.add_argument(
+        "--benchmark", action="append", default=[], metavar="NAME", help="only this benchmark"
+    )
+    parser.add_argument("--seeds", type=_count, metavar="N", help="only the first N seeds")
+    _add_store(parser)
+
+
+def _add_run(run: argparse.ArgumentParser) -> None:
+    source = run.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "--benchmark",
+        metavar="NAME",
+        help="split-mnist, permuted-mnist, cifar10, cifar100, octants, random-images or "
+        "cifar10-random-labels",
+    )
+    source.add_argument(
+        "--data",
+        type=Path,
+        metavar="PATH",
+        help="your own .npz, or images in one folder per class; needs --tasks",
+    )
+    run.add_argument(
+        "--method",
+        required=True,
+        metavar="NAME",
+        help="ebm, ws-ebm, cls, ewc, online-ewc, si, lwf, mas, bgd, joint or gaussian",
+    )
+    run.add_argument("--objective", choices=("softmax", "ebm"))
+    run.add_argument("--stream", choices=("aware", "agnostic"))
+    run.add_argument("--tasks", type=_count, metavar="N", help="number of tasks")
+    run.add_argument("--seed", type=int, metavar="N")
+    run.add_argument("--iters", type=_count, metavar="N", help="optimiser steps per task")
+    run.add_argument(
+        "--set",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FIELD=VALUE",
+        help="any other field of RunSpec",
+    )
+    _add_machine(run)
+    _add_store(run)
+    run.add_argument("--recompute", action="store_true", help="train even if the run is stored")
+    run.add_argument("--plot", type=Path, metavar="FILE", help="draw accuracy by task")
+    _add_json(run)
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="ebmlib", description="Energy-based models for continual learning.")
+    parser.add_argument("--version", action="version", version=metadata.version("ebmlib"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    _add_run(command("run", "train one model, or show its stored result"))
+
+    sweep = command("sweep", "run what is missing from experiments")
+    _add_selection(sweep)
+    sweep.add_argument("--jobs", type=_count, metavar="N", help="runs at once (default: cores)")
+    sweep.add_argument("--scheduler", metavar="ADDRESS", help="send the runs to a Dask cluster")
+    sweep.add_argument("--dry-run", action="store_true", help="list the runs and their cost")
+    _add_machine(sweep)
+
+    status = command("status", "count done, missing and stale runs")
+    _add_selection(status)
+    _add_json(status)
+
+    claims = command("claims", "compare each published number with ours")
+    _add_store(claims)
+    _add_json(claims)
+
+    book = command("book", "execute the chapters and build the site")
+    book.add_argument("chapters", nargs="*", metavar="CHAPTER", help="execute only these")
+    _add_profile(book)
+    book.add_argument("--out", type=Path, default=Path("_build"), metavar="DIR")
+    book.add_argument(
+        "--self-contained", action="store_true", help="make a site with no outside request"
+    )
+
+    bench = command("bench", "time training steps against references")
+    bench.add_argument("cases", nargs="*", metavar="CASE", help="default: all that can run here")
+    bench.add_argument("--rounds", type=_count, default=25, metavar="N")
+    _add_machine(bench)
+    _add_json(bench)
+
+    pretrain = command("pretrain", "train the CIFAR-100 convolutions on CIFAR-10")
+    pretrain.add_argument("--epochs", type=_count, default=100, metavar="N")
+    pretrain.add_argument(
+        "--bfloat16", action="store_true", help="mixed precision: faster where the CPU has it"
+    )
+    pretrain.add_argument(
+        "--out", type=Path, metavar="FILE", help="default: in EBMLIB_DATA, where runs look first"
+    )
+    _add_machine(pretrain)
+    return parser

@@ -1,0 +1,149 @@
+"""What each command does, and what it prints."""
+
+import json
+import sys
+from argparse import Namespace
+from typing import Any
+
+from .._base.errors import InputError, log
+from .._base.files import check_writable, write_atomically
+from .._base.host import training_settings
+from .._base.paths import data_folder
+from .._base.tensors import resolve_device
+from .._benchmarks.cifar import CIFAR10
+from .._data import pretraining
+from .._papers.claims import cell_claims, word_claims
+from .._papers.experiments import Job
+from .._papers.figure_claims import figure_claims
+from .._papers.sweep import count_states, plan, run_all
+from .._runs import costs, summary
+from .._runs.record import provenance
+from .._runs.runner import run_on
+from .._runs.spec import describe, make_spec, task_names
+from .._runs.store import Store
+from .bench import in_words, measure
+
+
+def _settings(arguments: Namespace) -> dict[str, Any]:
+    flags = ("benchmark", "method", "objective", "stream", "tasks", "seed", "iters")
+    settings = {name: value for name in flags if (value := getattr(arguments, name)) is not None}
+    for assignment in arguments.set:
+        name, equals, text = assignment.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals:
+            raise InputError(f"--set takes FIELD=VALUE, not {assignment!r}.")
+        if name in settings:
+            raise InputError(f"{name} is given twice. Keep one.")
+        settings[name] = text.strip("[]() ").split(",") if name == "class_order" else text.strip()
+    return settings
+
+
+def run(arguments: Namespace) -> None:
+    settings, store = _settings(arguments), Store(arguments.store)
+    resolve_device(arguments.device)
+    if arguments.plot:
+        summary.check_plot_path(arguments.plot)
+    if arguments.data:
+        from .._own_data import readers
+
+        spec, data = readers.prepare(arguments.data, **settings)
+    else:
+        spec, data = make_spec(**settings), None
+    if arguments.store:
+        store.check_writable()
+    record = run_on(spec, data, arguments.device, arguments.threads, store, arguments.recompute)
+    names = task_names(spec, data.classes if data else None)
+    if arguments.json:
+        fields = record.model_dump(mode="json", exclude={"probes"})
+        print(json.dumps(fields | {"task_classes": names}))
+    else:
+        print(summary.as_text(record, names))
+    if arguments.plot:
+        summary.save_plot(record, names, arguments.plot)
+
+
+def _planned(arguments: Namespace) -> list[Job]:
+    return plan(arguments.experiments, arguments.profile, arguments.benchmark, arguments.seeds)
+
+
+def sweep(arguments: Namespace) -> None:
+    store, planned = Store(arguments.store), _planned(arguments)
+    missing = [job for job in planned if not store.find(job.spec, job.probes)]
+    cost = costs.in_words(costs.total_seconds(job.spec for job in missing))
+    summary = f"{len(missing)} of {len(planned)} runs to do, about {cost} on one core."
+    if arguments.dry_run:
+        for job in missing:
+            print(f"{costs.in_words(costs.seconds(job.spec)):>8}  {describe(job.spec)}")
+        print(summary)
+        return
+    log.info(summary)
+    run_all(
+        missing,
+        store,
+        device=arguments.device,
+        threads=arguments.threads,
+        workers=arguments.jobs,
+        scheduler=arguments.scheduler,
+    )
+
+
+def status(arguments: Namespace) -> None:
+    counts = count_states(_planned(arguments), Store(arguments.store))
+    in_words = ", ".join(f"{number} {state}" for state, number in counts.items())
+    print(json.dumps(counts) if arguments.json else f"Profile {arguments.profile}: {in_words}.")
+
+
+def claims(arguments: Namespace) -> None:
+    store = Store(arguments.store)
+    found = cell_claims(store)
+    if arguments.json:
+        print(json.dumps([claim.as_dict() for claim in found], indent=1))
+        return
+    print(f"{'paper':10} table {'row':26} {'column':18} published measured seeds verdict")
+    for claim in found:
+        cell, mean = claim.cell, claim.result.mean
+        print(
+            f"{cell.paper:10} {cell.table:5} {cell.row:26} {cell.column:18} {cell.accuracy:9.2f} "
+            f"{'-' if mean is None else format(mean, '.2f'):>8} "
+            f"{len(claim.result.accuracies):5} {claim.verdict}{claim.result.warning}"
+        )
+    print()
+    for statement in (*word_claims(store), *figure_claims(store)):
+        print(f"{statement.text}: {statement.verdict} ({statement.evidence})")
+
+
+def book(arguments: Namespace) -> None:
+    from . import site
+
+    page = site.build(
+        arguments.chapters, arguments.profile, arguments.out, arguments.self_contained
+    )
+    print(f"Open {page}")
+
+
+def bench(arguments: Namespace) -> None:
+    device, found = resolve_device(arguments.device), []
+    with training_settings(arguments.threads):
+        machine = provenance(device)
+        for case in measure(arguments.cases, arguments.rounds, device):
+            found.append(case)
+            print(in_words(case), file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    if arguments.json:
+        print(
+            json.dumps({"machine": machine, "rounds": arguments.rounds, "cases": found}, indent=1)
+        )
+
+
+def pretrain(arguments: Namespace) -> None:
+    path = arguments.out or data_folder() / pretraining.FILE_NAME
+    device = resolve_device(arguments.device)
+    if path.is_dir():
+        raise InputError(f"--out {path} is a folder. Name a file.")
+    check_writable(path.parent, "the folder", "Choose another with --out.")
+    with training_settings(arguments.threads):
+        data, _ = CIFAR10.make()
+        content, accuracy = pretraining.pretrain(
+            data, arguments.epochs, 0, device, arguments.bfloat16
+        )
+    write_atomically(path, content)
+    print(f"CIFAR-10 test accuracy {accuracy:.2f}%. Wrote {path}.")

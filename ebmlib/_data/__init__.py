@@ -1,0 +1,1 @@
+"""Data sets, the frozen convolutions, and how samples are cut into tasks."""

@@ -1,0 +1,89 @@
+"""The five convolutions of Table 10: trained on CIFAR-10, then frozen for CIFAR-100."""
+
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
+
+from .._base.errors import EbmlibError
+from .._base.kernels import Conv, Linear
+from .._base.paths import EMBEDDED, data_folder
+from .._base.randomness import random_stream, torch_stream
+from .._base.tensors import to_device
+from .datasets import Dataset, digest
+from .images import crop_and_flip, normalise
+
+FILE_NAME = "cifar100-convolutions.safetensors"
+_BATCH = 256
+
+
+def convolutions(seed: int = 0) -> nn.Sequential:
+    generator = torch_stream(seed, "convolutions")
+    layers: list[nn.Module] = [Conv(3, 16, generator, padding=1)]
+    for channels in (16, 32, 64, 128):
+        layers += [nn.BatchNorm2d(channels), nn.ReLU()]
+        layers.append(Conv(channels, 2 * channels, generator, padding=1, stride=2))
+    return nn.Sequential(*layers, nn.Flatten())
+
+
+def load_frozen() -> tuple[nn.Module, str]:
+    """The user's weights if `EBMLIB_DATA` has some, else the embedded ones; and their digest."""
+    path: Path = data_folder() / FILE_NAME
+    if not path.exists():
+        path = EMBEDDED / FILE_NAME
+    network = convolutions()
+    try:
+        weights = safetensors.torch.load_file(path)
+        network.load_state_dict(weights)
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise EbmlibError(
+            f"{path} is cut off or holds other weights. Remove it, or run `ebmlib pretrain`."
+        ) from error
+    return network.eval(), digest(*(weights[name].numpy() for name in sorted(weights)))
+
+
+@torch.no_grad()
+def outputs(network: nn.Module, images: NDArray, name: str, device: torch.device) -> Tensor:
+    network = network.to(device).eval()
+    result = None
+    for start in range(0, len(images), _BATCH):
+        batch = to_device(images[start : start + _BATCH], device)
+        part = network(normalise(batch, name, torch.float32))
+        if result is None:
+            result = part.new_empty(len(images), part.shape[1])
+        result[start : start + _BATCH] = part
+    assert result is not None
+    return result
+
+
+def pretrain(
+    cifar10: Dataset, epochs: int, seed: int, device: torch.device, bfloat16: bool = False
+) -> tuple[bytes, float]:
+    """The authors' recipe. Returns a safetensors file and the test accuracy in percent."""
+    trunk = convolutions(seed)
+    generator = torch_stream(seed, "head")
+    head: list[nn.Module] = [Linear(1024, 2000, generator), nn.ReLU()]
+    head += [Linear(2000, 2000, generator), nn.ReLU(), Linear(2000, 10, generator)]
+    network = nn.Sequential(trunk, *head).to(device)
+    batches = len(cifar10.y_train) // _BATCH
+    optimiser = torch.optim.Adam(network.parameters(), 1e-4, fused=True)
+    for epoch in tqdm(range(epochs), "pretraining", unit="epoch", disable=None):
+        rng = random_stream(seed, "pretraining", epoch)
+        for rows in rng.permutation(len(cifar10.y_train))[: batches * _BATCH].reshape(batches, -1):
+            images = crop_and_flip(to_device(cifar10.x_train[rows], device), rng)
+            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
+                logits = network(normalise(images, "cifar10", torch.float32)).float()
+            optimiser.zero_grad()
+            functional.cross_entropy(logits, to_device(cifar10.y_train[rows], device)).backward()
+            optimiser.step()
+    predicted = outputs(network, cifar10.x_test, "cifar10", device).argmax(1).cpu().numpy()
+    accuracy = 100 * float((predicted == cifar10.y_test).mean())
+    weights = {name: tensor.cpu().contiguous() for name, tensor in trunk.state_dict().items()}
+    notes = {"format": 1, "epochs": epochs, "seed": seed, "cifar10_accuracy": round(accuracy, 2)}
+    notes["bfloat16"] = bfloat16
+    return safetensors.torch.save(weights, {key: str(notes[key]) for key in notes}), accuracy

@@ -1,0 +1,1 @@
+"""The one training step with its parts, and the learner that only sums."""

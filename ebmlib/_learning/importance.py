@@ -1,0 +1,102 @@
+"""Sums over a batch of |per-sample gradient| ** power, without a pass per sample."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .._base.kernels import product
+from .._base.tensors import evaluating
+
+Power = Literal[1, 2]
+
+
+def _magnitude(tensor: Tensor, power: Power) -> Tensor:
+    return tensor.abs() if power == 1 else tensor.square()
+
+
+def _linear(x: Tensor, upstream: Tensor, power: Power) -> tuple[Tensor, Tensor]:
+    """One sample's gradient is an outer product, so its magnitude is one too."""
+    upstream = _magnitude(upstream, power)
+    return product(upstream.T, _magnitude(x, power).T), upstream.sum(0)
+
+
+def _convolution(layer: Any, x: Tensor, upstream: Tensor, power: Power) -> tuple[Tensor, Tensor]:
+    weight = torch.zeros_like(layer.weight)
+    for images, gradients in zip(x.split(8), upstream.split(8), strict=True):  # stay in cache
+        patches = functional.unfold(
+            images, layer.kernel_size, layer.dilation, layer.padding, layer.stride
+        )
+        weight += _magnitude(gradients.flatten(2) @ patches.mT, power).sum(0).view_as(weight)
+    return weight, _magnitude(upstream.sum((2, 3)), power).sum(0)
+
+
+def _has_shortcut(layer: nn.Module, x: Tensor, samples: int) -> bool:
+    if len(x) != samples or not all(tensor.requires_grad for tensor in layer.parameters()):
+        return False
+    if not isinstance(layer.weight, nn.Parameter):  # computed from others, as in weight norm
+        return False
+    if isinstance(layer, nn.Conv2d):
+        plain_padding = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+        return layer.groups == 1 and plain_padding
+    return x.ndim == 2
+
+
+def gradient_magnitudes(
+    model: nn.Module, per_sample: Callable[[], Tensor], power: Power
+) -> list[Tensor]:
+    """Sum |d value / d parameter| ** power over the values that `per_sample` computes.
+
+    Linear and convolutional layers that see each sample once take one backward pass together.
+    Any other parameter takes one pass per sample.
+    """
+    calls: dict[nn.Module, list[tuple[Tensor, Tensor]]] = {}
+
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        calls.setdefault(layer, []).append((inputs[0].detach(), output))
+        return output.clone()  # an in-place ReLU must not overwrite what we differentiate
+
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    hooks = [layer.register_forward_hook(note) for layer in layers]
+    try:
+        with evaluating(model), torch.enable_grad():
+            values = per_sample()
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    uses = Counter(tensor for _, tensor in model.named_parameters(remove_duplicate=False))
+    quick = {
+        layer: seen[0]
+        for layer, seen in calls.items()
+        if len(seen) == 1
+        and _has_shortcut(layer, seen[0][0], len(values))
+        and uses[layer.get_parameter("weight")] == 1
+    }
+    sums: dict[Tensor, Tensor] = {}
+    with torch.enable_grad():
+        outputs = [output for _, output in quick.values()]
+        upstreams = _gradients(values.sum(), outputs)
+        for (layer, (x, _)), upstream in zip(quick.items(), upstreams, strict=True):
+            if isinstance(layer, nn.Conv2d):
+                found = _convolution(layer, x, upstream, power)
+            else:
+                found = _linear(x, upstream, power)
+            sums.update(zip(layer.parameters(), found, strict=False))  # there may be no bias
+
+        rest = [parameter for parameter in parameters if parameter not in sums]
+        sums.update({parameter: torch.zeros_like(parameter) for parameter in rest})
+        for value in values if rest else ():
+            for parameter, gradient in zip(rest, _gradients(value, rest), strict=True):
+                sums[parameter] += _magnitude(gradient, power)
+    return [sums[parameter] for parameter in parameters]
+
+
+def _gradients(value: Tensor, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    if not inputs:
+        return ()
+    return torch.autograd.grad(value, inputs, retain_graph=True, materialize_grads=True)

@@ -1,0 +1,224 @@
+"""The one training step that every method shares."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import negatives
+from .._base.randomness import random_stream
+from .._base.tensors import Batch, Labels, evaluating, to_device
+from ..losses import Loss, likelihood
+from ..methods import Regulariser
+from ..models import EnergyModel
+from . import closed_form
+from .closed_form import ClosedForm
+from .contrast import Contrast
+from .importance import Power, gradient_magnitudes
+from .schedules import Schedule
+from .updaters import Updater
+
+_EVALUATION_BATCH = 500
+
+
+class GradientLearner:
+    """A model and one choice on each axis. It sees batches and, at most, where tasks end.
+
+    Attributes:
+        model: The `EnergyModel`.
+        parameters: Its trainable tensors by name. The mapping is replaced when classes arrive.
+        steps: Optimiser steps so far.
+        tasks_ended: Boundaries so far.
+        old_classes: The labels seen up to the last boundary.
+    """
+
+    def __init__(
+        self,
+        model: EnergyModel,
+        *,
+        contrast: Contrast,
+        schedule: Schedule,
+        regulariser: Regulariser,
+        updater: Updater,
+        seed: int,
+        agnostic: bool = False,
+        bfloat16: bool = False,
+    ) -> None:
+        self.model, self.regulariser, self.updater = model, regulariser, updater
+        self._contrast, self._schedule = contrast, schedule
+        self.seed, self._agnostic, self._bfloat16 = seed, agnostic, bfloat16
+        self.steps = self.tasks_ended = self._task_start = 0
+        self.old_classes: Labels = np.empty(0, dtype=np.int64)
+        self._last_met: Labels = np.empty(0, dtype=np.int64)
+        self.device = next(model.parameters()).device
+        # Per-class tables are still empty, which tells them from the shared weights.
+        self.shared: Sequence[str] = [
+            name for name, tensor in model.named_parameters() if tensor.numel()
+        ]
+        self._grow(0)
+
+    def step(self, x: Tensor, y: Labels) -> Tensor | None:
+        """Learn from one batch. Returns its loss, or None if no other label exists to contrast."""
+        self.meet(y)
+        candidates = self._candidates(y, random_stream(self.seed, "negatives", self.steps))
+        if candidates.shape[1] == 1:
+            self.steps += 1
+            return None
+        loss_of = self._schedule.loss_at(self.steps - self._task_start)
+        losses = []
+
+        def differentiate() -> list[Tensor]:
+            loss, gradients = self._differentiate(loss_of, x, candidates)
+            losses.append(loss)
+            return gradients
+
+        with torch.no_grad():
+            gradients = self.updater.gradients(
+                self.parameters, differentiate, self.seed, self.steps, len(y)
+            )
+            pulled = self.regulariser.pull(self.parameters, gradients)
+            if self._agnostic:
+                # After the update, the anchor would equal the weights and never pull at all.
+                self.regulariser.consolidate(self, [(x, y)])
+            self.updater.apply(self.parameters, pulled)
+            self.regulariser.after_step(self.parameters, gradients)
+        self.steps += 1
+        return losses[-1]
+
+    @torch.no_grad()
+    def end_task(self, batches: Iterable[Batch]) -> None:
+        self.regulariser.consolidate(self, batches)
+        self.tasks_ended += 1
+        self._task_start = self.steps
+        self.old_classes = self.seen
+
+    @property
+    def seen(self) -> Labels:
+        return np.flatnonzero(self._last_met >= 0)
+
+    @torch.no_grad()
+    def energies(self, x: Tensor) -> Tensor:
+        rows = self.rows(self.seen)
+        with evaluating(self.model):
+            return torch.cat([self.model.energy(part, rows) for part in x.split(_EVALUATION_BATCH)])
+
+    def get_ready(self) -> None:
+        pass
+
+    def rows(self, labels: Labels) -> Labels:
+        """The model's numbers for these labels. A fake label, if used, takes number 0."""
+        return labels - negatives.FAKE if self._contrast.fallback == "fake" else labels
+
+    def score(self, features: Tensor, labels: Labels) -> Tensor:
+        """Differentiable energies from the trunk's features."""
+        energies = self.model.score(features, self.rows(labels))
+        return energies.float() if self._bfloat16 else energies
+
+    def fisher(self, batches: Iterable[Batch]) -> list[Tensor]:
+        """Eq. 8: the mean squared per-sample gradient of the loss, for each parameter."""
+        rng = random_stream(self.seed, "fisher", self.steps)
+
+        def losses(x: Tensor, y: Labels) -> Tensor:
+            candidates = self._candidates(y, rng)
+            loss_of = self._schedule.contrastive if candidates.shape[1] > 1 else likelihood
+            return self._losses(loss_of, self.model.trunk(x), candidates)
+
+        return self.mean_gradient_magnitude(losses, batches, power=2)
+
+    def mean_gradient_magnitude(
+        self, per_sample: Callable[[Tensor, Labels], Tensor], batches: Iterable[Batch], power: Power
+    ) -> list[Tensor]:
+        """The mean over samples of `|gradient of per_sample| ** power`, for each parameter."""
+        totals = [torch.zeros_like(parameter) for parameter in self.parameters.values()]
+        samples = 0
+        for x, y in batches:
+            known = np.isin(y, self.seen)  # a short task may not have reached every class
+            if not known.all():
+                x, y = x.index_select(0, to_device(known.nonzero()[0], x.device)), y[known]
+            if not len(y):
+                continue
+            sums = gradient_magnitudes(self.model, partial(per_sample, x, y), power)
+            for total, part in zip(totals, sums, strict=True):
+                total += part
+            samples += len(y)
+        return [total.div_(max(samples, 1)) for total in totals]
+
+    def _closed_form(self) -> ClosedForm | None:
+        """Asked at every step, since a hook can be added at any."""
+        is_plain = not (self._bfloat16 or self._contrast.hardest_only)
+        hooks = ("penalty", "loss_weight")
+        if is_plain and all(closed_form.is_as_in(Regulariser, self.regulariser, h) for h in hooks):
+            return closed_form.find(self.model)
+        return None
+
+    def _differentiate(
+        self, loss_of: Loss, x: Tensor, candidates: Labels
+    ) -> tuple[Tensor, list[Tensor]]:
+        weights = list(self.parameters.values())
+        if loss_of is likelihood and (by_hand := self._closed_form()):
+            return by_hand(weights, x, self.rows(candidates))
+        with torch.enable_grad():
+            with torch.autocast(x.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
+                features = self.model.trunk(x)
+                loss = self._losses(loss_of, features, candidates).mean()
+                penalty = self.regulariser.penalty(self, x, features)
+            loss = self.regulariser.loss_weight(self) * loss + (0 if penalty is None else penalty)
+            return loss.detach(), list(torch.autograd.grad(loss, weights, materialize_grads=True))
+
+    def _candidates(self, y: Labels, rng: np.random.Generator) -> Labels:
+        return self._contrast.candidates(y, self._last_met, rng)
+
+    def _losses(self, loss_of: Loss, features: Tensor, candidates: Labels) -> Tensor:
+        energies = self.score(features, candidates)
+        if self._contrast.hardest_only and candidates.shape[1] > 2:
+            energies = torch.stack([energies[:, 0], energies[:, 1:].min(dim=1).values], dim=1)
+        return loss_of(energies)
+
+    def meet(self, y: Labels) -> None:
+        if y.max() >= len(self._last_met):
+            self._grow(int(y.max()) + 1)
+        self._last_met[y] = self.steps
+
+    def _grow(self, classes: int) -> None:
+        self._last_met = np.append(self._last_met, np.full(classes - len(self._last_met), -1))
+        self.model.grow(classes + (self._contrast.fallback == "fake"))
+        self.parameters: dict[str, Tensor] = {
+            name: tensor for name, tensor in self.model.named_parameters() if tensor.requires_grad
+        }
+
+    def state(self) -> dict[str, Tensor]:
+        parts: dict[str, Mapping[str, Tensor]] = {
+            "model": self.model.state_dict(),
+            "updater": self.updater.state,
+            "regulariser": self.regulariser.state,
+            "learner": {
+                "counters": torch.tensor([self.steps, self.tasks_ended, self._task_start]),
+                "last_met": torch.from_numpy(self._last_met),
+                "old_classes": torch.from_numpy(self.old_classes),
+            },
+        }
+        return {
+            f"{part}:{name}": tensor.detach().cpu()
+            for part, tensors in parts.items()
+            for name, tensor in tensors.items()
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        def part(name: str) -> dict[str, Tensor]:
+            prefix = f"{name}:"
+            return {
+                key.removeprefix(prefix): tensor.clone()
+                for key, tensor in state.items()
+                if key.startswith(prefix)
+            }
+
+        own = part("learner")
+        self._grow(len(own["last_met"]))
+        self.model.load_state_dict(part("model"))
+        self.steps, self.tasks_ended, self._task_start = own["counters"].tolist()
+        self._last_met, self.old_classes = own["last_met"].numpy(), own["old_classes"].numpy()
+        for name, holder in (("updater", self.updater), ("regulariser", self.regulariser)):
+            holder.state = {key: tensor.to(self.device) for key, tensor in part(name).items()}

@@ -1,0 +1,101 @@
+"""The networks of Tables 5 and 7 to 10, by name."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .._base.kernels import Conv, Linear
+from .._base.parts import Part
+from .._base.randomness import torch_stream
+from .._base.tensors import Shape
+from ..models import Classifier, EnergyModel, Gate, LateGate, softmax_gate
+from .deep_gates import EarlyGate, Masked, TwiceGated
+
+Builder = Callable[[Shape, int, int], EnergyModel]  # input shape, width, seed
+
+
+def _dense(shape: Shape, width: int, seed: int, depth: int) -> nn.Sequential:
+    generator = torch_stream(seed, "trunk")
+    layers: list[nn.Module] = [nn.Flatten()]
+    for inputs in [math.prod(shape), *[width] * (depth - 1)]:
+        layers += [Linear(inputs, width, generator), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+def _on_dense(model: Callable[..., EnergyModel], depth: int) -> Builder:
+    return lambda shape, width, seed: model(_dense(shape, width, seed, depth), width, seed)
+
+
+def _convolutional(width: int, seed: int) -> nn.Sequential:
+    """Table 9 up to its first FC layer. Pooling commutes with a ReLU, and is cheaper before it."""
+    generator = torch_stream(seed, "trunk")
+    layers: list[nn.Module] = []
+    for inputs, outputs in ((3, 32), (32, 64)):
+        layers += [Conv(inputs, outputs, generator, padding=1), nn.ReLU(inplace=True)]
+        layers += [Conv(outputs, outputs, generator, padding=0), nn.MaxPool2d(2), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Flatten(), Linear(2304, width, generator))
+
+
+def _convolutional_classifier(shape: Shape, width: int, seed: int) -> EnergyModel:
+    hidden = Linear(width, width, torch_stream(seed, "hidden"))
+    trunk = nn.Sequential(*_convolutional(width, seed), nn.ReLU(), hidden, nn.ReLU())
+    return Classifier(trunk, width, seed)
+
+
+def _gate_after(layers: int, channels: int) -> Builder:
+    """A positive gain commutes with pooling too, so the gate may follow it."""
+
+    def build(shape: Shape, width: int, seed: int) -> EnergyModel:
+        stack = list(_convolutional(width, seed))
+        readout = Linear(width, 1, torch_stream(seed, "readout"))
+        rest = nn.Sequential(*stack[layers:], nn.ReLU(), readout)
+        return EarlyGate(nn.Sequential(*stack[:layers]), channels, rest, seed)
+
+    return build
+
+
+def _gate_at_end(gate: Gate, fixed: bool) -> Builder:
+    return lambda shape, width, seed: LateGate(
+        _convolutional(width, seed), width, seed, gate, fixed
+    )
+
+
+def _unchanged(embedding: Tensor) -> Tensor:
+    return embedding
+
+
+def _parts(builders: dict[str, Builder]) -> dict[str, Part]:
+    return {name: Part(name, build) for name, build in builders.items()}
+
+
+_END_GATES: dict[str, Gate] = {
+    "": _unchanged,
+    "-norm2": partial(functional.normalize, dim=-1),
+    "-softmax": softmax_gate,
+}
+
+DENSE = _parts(
+    {
+        "classifier": _on_dense(Classifier, depth=2),
+        "gated": _on_dense(LateGate, depth=1),
+        "gated-twice": _on_dense(TwiceGated, depth=1),
+        "masked": _on_dense(Masked, depth=1),
+        # Table 5a: for features f >= 0, ReLU(f * y) is f * ReLU(y).
+        "capacity": _on_dense(partial(LateGate, gate=torch.relu), depth=2),
+    }
+)
+
+CONVOLUTIONAL = _parts(
+    {
+        "classifier": _convolutional_classifier,
+        "beginning": _gate_after(0, channels=3),
+        "middle-v2": _gate_after(5, channels=32),
+        "middle-v3": _gate_after(10, channels=64),
+        **{f"end-fix{name}": _gate_at_end(gate, fixed=True) for name, gate in _END_GATES.items()},
+        **{f"end{name}": _gate_at_end(gate, fixed=False) for name, gate in _END_GATES.items()},
+    }
+)

@@ -1,0 +1,51 @@
+"""What the runner and the estimator ask of a learner, whether it takes gradients or sums."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from .._base.tensors import Batch, Labels
+
+
+class Learner(Protocol):
+    steps: int
+    tasks_ended: int
+    device: torch.device
+    shared: Sequence[str]  # the parameters that belong to no one class, for task vectors
+
+    @property
+    def parameters(self) -> Mapping[str, Tensor]:
+        """What the stream changes."""
+
+    @property
+    def seen(self) -> Labels:
+        """The labels met so far, in increasing order."""
+
+    def meet(self, y: Labels) -> None:
+        """Make room for these labels."""
+
+    def step(self, x: Tensor, y: Labels) -> Tensor | None:
+        """Learn from one batch. Returns its loss, if there is one."""
+
+    def end_task(self, batches: Iterable[Batch]) -> None:
+        """Mark a boundary. `batches` is a last look at the task that ends."""
+
+    def energies(self, x: Tensor) -> Tensor:
+        """Energies `[samples, seen]` for prediction. Changes nothing."""
+
+    def state(self) -> dict[str, Tensor]:
+        """All that training needs to go on exactly. Random streams follow from `steps`."""
+
+    def restore(self, state: Mapping[str, Tensor]) -> None: ...
+
+    def get_ready(self) -> None:
+        """Do now whatever the first prediction would have to."""
+
+
+@torch.no_grad()
+def is_finite(learner: Learner, loss: Tensor | None) -> bool:
+    """Whether `loss` and every weight are finite. This waits for the device."""
+    tensors = [*learner.parameters.values(), *([] if loss is None else [loss])]
+    return bool(torch.stack([tensor.sum() for tensor in tensors]).isfinite().all())

@@ -1,0 +1,1 @@
+"""A user's files and arrays, and the estimator."""

@@ -1,0 +1,1 @@
+"""From the papers' tables to runs, and from runs to verdicts."""

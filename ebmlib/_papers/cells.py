@@ -1,0 +1,90 @@
+"""The accuracy cells that the two papers print, and the settings that each one stands for."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from .._base.paths import EMBEDDED
+
+Settings = dict[str, Any]
+
+METHOD_OF_ROW = {
+    "CLS": "cls",
+    "EWC": "ewc",
+    "Online": "online-ewc",
+    "SI": "si",
+    "LwF": "lwf",
+    "MAS": "mas",
+    "BGD": "bgd",
+    "EBM": "ebm",
+    "WS-EBM": "ws-ebm",
+}
+_TABLE_2: dict[str, Settings] = {
+    "All Neg Seen (V4)": {"negatives": "all-seen"},
+    "All Neg Batch (V4)": {"negatives": "all-batch"},
+    "1 Neg Batch (V4)": {},
+    "Beginning (V1)": {"network": "beginning"},
+    "Middle(V2)": {"network": "middle-v2"},
+    "Middle(V3)": {"network": "middle-v3"},
+    "End Fix (V4)": {"network": "end-fix"},
+    "End Fix Norm2 (V4)": {"network": "end-fix-norm2"},
+    "End Fix Softmax (V4)": {"network": "end-fix-softmax"},
+    "End (V4)": {"network": "end"},
+    "End Norm2 (V4)": {"network": "end-norm2"},
+    "End Softmax (V4)": {"network": "end-softmax"},
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`revised` is the authors' later number, where their project page has one."""
+
+    paper: str
+    table: int
+    row: str
+    column: str
+    accuracy: float
+    sem: float
+    seeds: int | None
+    revised: float | None
+
+    @property
+    def experiment(self) -> str:
+        return f"table{self.table}" if self.paper == "ebm" else "margin-losses"
+
+    @property
+    def settings(self) -> Settings:
+        benchmark, _, tasks = self.column.partition(", ")
+        settings: Settings = {"benchmark": benchmark}
+        if self.experiment == "table2":
+            return settings | {"method": "ebm"} | _TABLE_2[self.row]
+        name, _, detail = self.row.partition(", ")
+        settings["method"] = METHOD_OF_ROW[name]
+        if tasks:
+            settings["tasks"] = int(tasks.split()[0])
+        if detail == "EBM objective":
+            settings["objective"] = "ebm"
+        if self.experiment == "table4":
+            settings["stream"] = "agnostic"
+        if self.experiment == "margin-losses":
+            settings |= {"loss": detail, "negatives": "most-offending"}
+        return settings
+
+
+@cache
+def cells() -> tuple[Cell, ...]:
+    with (EMBEDDED / "published.csv").open(newline="") as file:
+        return tuple(
+            Cell(
+                line["paper"],
+                int(line["table"]),
+                line["row"],
+                line["column"],
+                float(line["accuracy"]),
+                float(line["sem"]),
+                int(line["seeds"]) if line["seeds"] else None,
+                float(line["revised_accuracy"]) if line["revised_accuracy"] else None,
+            )
+            for line in csv.DictReader(file)
+        )

@@ -1,0 +1,79 @@
+"""Rough cost estimates, to tell a reader what a command will take before it starts."""
+
+import math
+from collections.abc import Iterable
+
+from .._learning.networks import DENSE
+from ..methods import METHODS
+from .spec import RunSpec, benchmark_of, full_iters
+
+_NETWORK = {"gated-twice": 3.5, "beginning": 2, "middle-v2": 1.6}
+# Microseconds to score one (image, label) pair, where layers follow the gate.
+_CONVOLUTIONAL_PAIR = {"beginning": 400, "middle-v2": 130, "middle-v3": 40}
+_DENSE_PAIR = {"gated-twice": 15, "masked": 1.2}  # at width 1,000
+
+
+def _gaussian_seconds(spec: RunSpec) -> float:
+    """The scatter's products, the features, and a Cholesky factor after each task."""
+    size = (spec.width or 3072) * (18 if spec.network == "patches" else 1)
+    per_sample = size**2 / 1.2e11 + size * (4e-7 if spec.network == "patches" else 2e-8)
+    samples = min(spec.iters, full_iters(spec)) * spec.batch_size
+    return spec.tasks * (samples * per_sample + size**3 / 8e10)
+
+
+def _task_share(spec: RunSpec) -> float:
+    """The part of the dataset's classes, and so of its images, that one task holds."""
+    return 1 if benchmark_of(spec).repeats_classes else 1 / spec.tasks
+
+
+def _pairs_evaluated(spec: RunSpec) -> float:
+    """After each task, every test image so far meets every label so far."""
+    classes = benchmark_of(spec).classes or 0
+    share = _task_share(spec)
+    images = min(benchmark_of(spec).test_images * share, spec.evaluation_limit or math.inf)
+    if spec.shared_labels:
+        return images * classes * spec.tasks**2
+    ahead = spec.stream == "agnostic"  # the next task has begun to fade in
+    met = [min(done + ahead, spec.tasks) for done in range(1, spec.tasks + 1)]
+    return images * classes * share * sum(tasks**2 for tasks in met)
+
+
+def _pair_seconds(spec: RunSpec) -> float:
+    """Slight for a classifier or a late gate. For the rest, pairs can be most of the cost."""
+    dense = _DENSE_PAIR.get(spec.network, 0) * (spec.width / 1000) ** 2
+    return _CONVOLUTIONAL_PAIR.get(spec.network, dense) / 1e6
+
+
+def _labels_per_sample(spec: RunSpec) -> float:
+    """How many labels a training step scores for each input, on average over the run."""
+    per_task = (benchmark_of(spec).classes or 2) * _task_share(spec)
+    if spec.negatives == "all-seen" and not spec.shared_labels:
+        return per_task * (spec.tasks + 1) / 2
+    return per_task if spec.negatives in ("all-seen", "all-batch", "most-offending") else 2
+
+
+def seconds(spec: RunSpec) -> float:
+    if spec.shrinkage:
+        return _gaussian_seconds(spec)
+    step = benchmark_of(spec).step_ms[spec.network == "classifier"] * _NETWORK.get(spec.network, 1)
+    is_dense = benchmark_of(spec).networks is DENSE
+    if is_dense:  # work on every weight is little beside convolutions
+        step *= METHODS[spec.method].cost * max(spec.width / benchmark_of(spec).width, 0.2)
+    if spec.weight_samples:
+        step *= spec.weight_samples * (1.8 if is_dense else 1.1)
+    if spec.stream == "agnostic" and spec.decay is not None:
+        step *= 2
+    samples = spec.tasks * spec.iters * spec.batch_size
+    # `step_ms` leaves out evaluation, and all negatives but one. Training a pair costs 3 scorings.
+    pairs = _pairs_evaluated(spec) + 3 * samples * max(_labels_per_sample(spec) - 2, 0)
+    return samples * step / 128 / 1000 + pairs * _pair_seconds(spec)
+
+
+def total_seconds(specs: Iterable[RunSpec]) -> float:
+    return sum(map(seconds, specs))
+
+
+def in_words(duration: float) -> str:
+    if duration < 90:
+        return f"{duration:.0f} s"
+    return f"{duration / 60:.0f} min" if duration < 5400 else f"{duration / 3600:.1f} h"

@@ -1,0 +1,153 @@
+"""The result of a run, and its JSON form."""
+
+import base64
+import io
+import json
+import platform
+import subprocess
+import zlib
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, computed_field, field_validator
+
+from .. import metrics
+from .._base.errors import InputError
+from .._base.paths import ROOT
+from .spec import LEGACY_VALUES, RunSpec
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    """What a run measured. Lists have one entry per finished task; accuracies are in percent.
+
+    Attributes:
+        spec: The run's settings.
+        diverged: The loss or the weights stopped being finite. The run ended there, and its
+            `accuracy`, `bwt` and `forgetting` are None.
+        accuracy_matrix: Class-IL accuracy after task i (row) on task j (column).
+        task_il_matrix: The same, choosing only among task j's classes.
+        predicted_counts: How often each label was predicted on the tasks so far.
+        entropy: Mean Shannon entropy of p(y | x) on the tasks so far, in nats.
+        task_cosines: Cosine between consecutive task vectors, over the weights all classes share.
+        parameters: Trainable parameters at the end; for `gaussian`, the means and the scatter.
+        train_seconds: Time in training steps and consolidation, without evaluation.
+        revisions: The revision of each component that took part.
+        provenance: Commit, versions, device and threads.
+    """
+
+    format: int = FORMAT
+    spec: RunSpec
+    diverged: bool = False
+    accuracy_matrix: list[list[float]] = []
+    task_il_matrix: list[list[float]] = []
+    predicted_counts: list[list[int]] = []
+    entropy: list[float] = []
+    task_cosines: list[float] = []
+    parameters: int = 0
+    train_seconds: float = 0.0
+    revisions: dict[str, int]
+    provenance: dict[str, Any]
+    probes: dict[str, list[str]] = Field({}, repr=False)
+
+    @field_validator("spec", mode="before")
+    @classmethod
+    def _as_first_stored(cls, spec: Any) -> Any:
+        return LEGACY_VALUES | spec if isinstance(spec, dict) else spec
+
+    @property
+    def _complete(self) -> bool:
+        return not self.diverged and len(self.accuracy_matrix) == self.spec.tasks
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def accuracy(self) -> float | None:
+        """Mean Class-IL accuracy over tasks, after the last."""
+        return metrics.average_accuracy(self.accuracy_matrix) if self._complete else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def task_il_accuracy(self) -> float | None:
+        """Mean accuracy after the last task, when the task is known at test time."""
+        return metrics.average_accuracy(self.task_il_matrix) if self._complete else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def bwt(self) -> float | None:
+        """Backward transfer, in points."""
+        return metrics.backward_transfer(self.accuracy_matrix) if self._complete else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def forgetting(self) -> float | None:
+        """The mean fall from each earlier task's best accuracy, in points."""
+        return metrics.forgetting(self.accuracy_matrix) if self._complete else None
+
+    def probe(self, name: str) -> list[NDArray]:
+        """A probe's measurements, in the order taken."""
+        if name not in self.probes:
+            raise InputError(f"this run has no probe {name!r}. Run it with probes=[{name!r}].")
+        return [
+            np.load(io.BytesIO(zlib.decompress(base64.b64decode(text))), allow_pickle=False)
+            for text in self.probes[name]
+        ]
+
+
+def pack(array: NDArray) -> str:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return base64.b64encode(zlib.compress(buffer.getvalue(), 9)).decode()
+
+
+def to_json(record: Record) -> str:
+    """One field per line, so that a record reads well in a diff."""
+    fields = record.model_dump(mode="json")
+    fields["spec"] = record.spec.model_dump(mode="json", exclude_none=True)
+    lines = (f'"{name}": {json.dumps(fields[name], separators=(",", ":"))}' for name in fields)
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+@cache
+def _commit() -> str | None:
+    if (ROOT / ".git").exists():
+
+        def git(*arguments: str) -> str:
+            command = ["git", "-C", str(ROOT), *arguments]
+            return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+        try:
+            changed = "+changes" if git("status", "--porcelain", "ebmlib") else ""
+            return git("rev-parse", "--short=12", "HEAD") + changed
+        except OSError:
+            return None
+    origin = metadata.distribution("ebmlib").read_text("direct_url.json") or "{}"
+    return json.loads(origin).get("vcs_info", {}).get("commit_id")
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if (information := Path("/proc/cpuinfo")).exists():
+        for line in information.read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def provenance(device: torch.device) -> dict[str, Any]:
+    return {
+        "commit": _commit(),
+        "ebmlib": metadata.version("ebmlib"),
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+        "device": device.type,
+        "hardware": hardware(device),
+        "threads": torch.get_num_threads(),
+    }

@@ -1,0 +1,235 @@
+"""From a spec to a record: train, measure, checkpoint, store."""
+
+import math
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from .. import metrics
+from .._base.errors import InputError, log
+from .._base.host import training_settings
+from .._base.randomness import random_stream
+from .._base.tensors import resolve_device
+from .._benchmarks.benchmark import Setup
+from .._data.datasets import Dataset
+from .._data.tasks import TaskData, cut
+from .._learning.protocol import Learner, is_finite
+from .approaches import dtype_of
+from .evaluation import evaluate
+from .probes import PROBES, check_probe
+from .record import Record, pack, provenance
+from .spec import RunSpec, approach_of, benchmark_of, describe, revisions
+from .store import Store
+
+CHECKPOINT_SECONDS = 120.0
+_STEPS_BETWEEN_CHECKS = 100  # looking at the weights makes a GPU wait, so do it rarely
+
+
+def in_tasks(spec: RunSpec, data: Dataset, device: torch.device) -> TaskData:
+    benchmark, classes = benchmark_of(spec), len(data.classes)
+    return cut(
+        data,
+        np.array(spec.class_order or range(classes)),
+        benchmark.groups(classes, spec.tasks),
+        benchmark.preparation(Setup(spec.seed, spec.tasks, dtype_of(spec), device)),
+        device,
+        relabels=benchmark.repeats_classes and not spec.shared_labels,
+        validation=spec.evaluate_on == "validation",
+    )
+
+
+class Training:
+    """A run in progress."""
+
+    def __init__(
+        self, spec: RunSpec, data: Dataset, device: torch.device, probes: Collection[str] = ()
+    ) -> None:
+        self.spec, self.data = spec, in_tasks(spec, data, device)
+        self.stream = approach_of(spec).stream(spec, self.data.train.bounds)
+        self.learner: Learner = approach_of(spec).learner(spec, self.data.input_shape, device)
+        self.record = Record(
+            spec=spec,
+            revisions=revisions(spec),
+            provenance=provenance(device),
+            probes={name: [] for name in sorted(probes)},
+        )
+        self._vectors = {"task_start": self._shared_weights()} if self.learner.shared else {}
+
+    def step(self) -> Tensor | None:
+        step = self.learner.steps
+        augments = benchmark_of(self.spec).augments
+        augment = random_stream(self.spec.seed, "augmentation", step) if augments else None
+        return self.learner.step(*self.data.train.batch(self.stream.positions(step), augment))
+
+    def finish(self, store: Store | None = None, progress: bool = False) -> Record:
+        """Train to the end. With a store, start from its checkpoint and keep one there."""
+        if store:
+            self._resume(store)
+        spec, learner, record = self.spec, self.learner, self.record
+        total, saved_at = spec.tasks * spec.iters, time.monotonic()
+        with tqdm(
+            desc=f"{spec.benchmark} {spec.method}",
+            total=total,
+            initial=learner.steps,
+            unit="step",
+            leave=False,
+            disable=None if progress else True,
+        ) as bar:
+            while learner.steps < total and not record.diverged:
+                task = learner.steps // spec.iters
+                self._timed_step(task)
+                if record.diverged:
+                    log.warning("%s diverged in task %d.", describe(spec), task + 1)
+                    break
+                for name, measurements in record.probes.items():
+                    if PROBES[name].is_due(learner.steps, spec.iters, spec.tasks):
+                        measured = PROBES[name].measure(learner, self.data, task)
+                        measurements.append(pack(measured))
+                task_ends = learner.steps % spec.iters == 0
+                if task_ends:
+                    self._measure(task, bar)
+                is_due = task_ends or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+                if store and is_due and learner.steps < total:
+                    store.save_checkpoint(record, learner.state() | self._vectors)
+                    saved_at = time.monotonic()
+                bar.update()
+        record.parameters = sum(tensor.numel() for tensor in learner.parameters.values())
+        record.train_seconds = round(record.train_seconds, 3)
+        return record
+
+    def _timed_step(self, task: int) -> None:
+        spec, learner, started = self.spec, self.learner, time.perf_counter()
+        loss = self.step()
+        task_ends = learner.steps % spec.iters == 0
+        if task_ends or learner.steps % _STEPS_BETWEEN_CHECKS == 0:
+            self.record.diverged = not is_finite(learner, loss)
+        if learner.steps == spec.iters * spec.tasks:
+            if not self.record.diverged:
+                learner.get_ready()  # part of the price of a model that can predict
+        elif task_ends and (look := self.stream.last_look(task)) is not None:
+            learner.end_task(self.data.train.batches(look, spec.batch_size))
+        self.record.train_seconds += time.perf_counter() - started
+
+    def _measure(self, task: int, bar: tqdm) -> None:
+        record = self.record
+        found = evaluate(self.learner, self.data, task, self.spec.evaluation_limit)
+        if not math.isfinite(found.entropy):  # finite weights can still overflow the energies
+            record.diverged = True
+            return
+        record.accuracy_matrix.append(found.class_il.tolist())
+        record.task_il_matrix.append(found.task_il.tolist())
+        record.predicted_counts.append(found.predicted_counts.tolist())
+        record.entropy.append(round(found.entropy, 6))
+
+        if self.learner.shared:
+            self._compare_task_vectors(task)
+
+        summary = f"{found.class_il[: task + 1].mean():.2f}% after task {task + 1}"
+        if bar.disable:
+            log.info("%s of %d", summary, self.spec.tasks)
+        else:
+            bar.set_postfix_str(summary)
+
+    def _compare_task_vectors(self, task: int) -> None:
+        weights = self._shared_weights()
+        vector = weights - self._vectors["task_start"]
+        if task:
+            cosine = metrics.cosine(self._vectors["task_vector"], vector)
+            self.record.task_cosines.append(round(cosine, 6))
+        self._vectors = {"task_start": weights, "task_vector": vector}
+
+    def _shared_weights(self) -> Tensor:
+        parameters = self.learner.parameters
+        return torch.cat(
+            [parameters[name].detach().flatten() for name in self.learner.shared]
+        ).cpu()
+
+    def _resume(self, store: Store) -> None:
+        wanted = self.record.probes
+        under_way = [name for name in wanted if not PROBES[name].only_at_the_end]
+        if checkpoint := store.load_checkpoint(self.spec, under_way):
+            self.record, tensors = checkpoint
+            self.record.probes = dict(sorted((wanted | self.record.probes).items()))
+            self.learner.restore(tensors)
+            self._vectors = {name: tensors[name].clone() for name in tensors if ":" not in name}
+            log.warning("Resuming %s at step %d.", describe(self.spec), self.learner.steps)
+
+
+def _with_its_data(spec: RunSpec) -> tuple[RunSpec, Dataset]:
+    data, fingerprint = benchmark_of(spec).bound(spec)()
+    if fingerprint != spec.fingerprint:
+        log.warning(
+            "Your %s has fingerprint %s, not %s. Its runs are stored apart and may differ.",
+            *(spec.benchmark, fingerprint, spec.fingerprint),
+        )
+    return spec.model_copy(update={"fingerprint": fingerprint}), data
+
+
+def run(
+    spec: RunSpec,
+    *,
+    device: str = "auto",
+    threads: int = 1,
+    store: Path | str | None = None,
+    recompute: bool = False,
+    probes: Collection[str] = (),
+    progress: bool = True,
+) -> Record:
+    """Return the stored result of `spec`, or train it and store it. An interrupted run resumes.
+
+    Args:
+        spec: What to run.
+        device: `auto`, `cpu` or `cuda`.
+        threads: CPU threads. Another number may round differently; published runs use one.
+        store: The folder for new runs. By default `EBMLIB_STORE`, or the user's cache folder.
+        recompute: Train even if a finished run is stored.
+        probes: Extra measurements: `curves`, `confusion`, `landscape`, `fisher`, `interference`,
+            `offsets`; for `gaussian`, `shrinkages` instead of `fisher` and `interference`.
+        progress: Show a bar, if standard error is a terminal.
+    """
+    return run_on(spec, None, device, threads, Store(store), recompute, probes, progress)
+
+
+def run_on(
+    spec: RunSpec,
+    data: Dataset | None,
+    device: str,
+    threads: int,
+    store: Store,
+    recompute: bool = False,
+    probes: Collection[str] = (),
+    progress: bool = True,
+) -> Record:
+    where = resolve_device(device)
+    if threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    probes = [probes] if isinstance(probes, str) else probes
+    for name in probes:
+        check_probe(name, spec)
+
+    def stored() -> Record | None:
+        record = None if recompute else store.find(spec, probes)
+        if record:
+            log.info("This run is already stored. Add --recompute to train it again.")
+        return record
+
+    if record := stored():
+        return record
+    store.check_writable()
+    with training_settings(threads):
+        if data is None:
+            spec, data = _with_its_data(spec)
+        with store.claim(spec):
+            if record := stored():  # another process may have finished it while we waited
+                return record
+            # Replacing a record must not lose the probes that it held.
+            earlier = store.find(spec)
+            wanted = {*probes, *(earlier.probes if earlier else ())}
+            record = Training(spec, data, where, wanted).finish(store, progress)
+            store.save(record)
+    return record

@@ -1,0 +1,152 @@
+"""Finished runs as JSON files, and unfinished ones as checkpoints."""
+
+import json
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import safetensors
+from filelock import FileLock, Timeout
+from torch import Tensor
+
+from .._base.errors import EbmlibError, log
+from .._base.files import check_writable, read_tensors, write_atomically, write_tensors
+from .._base.paths import PUBLISHED_RUNS, store_folder
+from .._benchmarks.benchmark import BENCHMARKS
+from .record import FORMAT, Record, to_json
+from .spec import RunSpec, benchmark_of, describe, revisions
+
+State = Literal["done", "missing", "stale"]
+Checkpoint = tuple[Record, dict[str, Tensor]]
+
+CHECKPOINT_FORMAT = 1
+
+
+def _stem(spec: RunSpec) -> str:
+    return f"{spec.benchmark}_{spec.method}_{spec.key[:16]}"
+
+
+def _refuse_newer(path: Path, found: object, known: int) -> None:
+    if isinstance(found, int) and found > known:
+        raise EbmlibError(f"{path} has format {found}, from a newer ebmlib. Upgrade to read it.")
+
+
+def _parse(text: str, path: Path, spec: RunSpec) -> Record:
+    fields = json.loads(text)
+    _refuse_newer(path, fields["format"], FORMAT)
+    record = Record.model_validate(fields)
+    if record.spec != spec:
+        raise ValueError("it holds another run")
+    return record
+
+
+class Store:
+    """The user's folder of runs, with the published runs as a second, read-only store."""
+
+    def __init__(self, folder: Path | str | None = None) -> None:
+        self.folder = Path(folder).expanduser() if folder else store_folder()
+
+    def check_writable(self) -> None:
+        check_writable(self.folder, "the store", "Choose another with --store or EBMLIB_STORE.")
+
+    def find(self, spec: RunSpec, probes: Collection[str] = ()) -> Record | None:
+        """A stored run that is not stale and has these probes."""
+        for record in self._records(spec):
+            if record.revisions == revisions(spec) and set(probes) <= record.probes.keys():
+                return record
+        return None
+
+    def state(self, spec: RunSpec, probes: Collection[str] = ()) -> State:
+        if self.find(spec, probes):
+            return "done"
+        outdated = (record.revisions != revisions(spec) for record in self._records(spec))
+        return "stale" if any(outdated) else "missing"
+
+    def save(self, record: Record) -> None:
+        spec = record.spec
+        write_atomically(self.folder / f"{_stem(spec)}.json", to_json(record).encode())
+        if benchmark_of(spec).fingerprint not in (spec.fingerprint, None):
+            write_atomically(self._fingerprint_note(spec), spec.fingerprint.encode())
+        self._checkpoint_path(spec).unlink(missing_ok=True)
+
+    def _fingerprint_note(self, spec: RunSpec) -> Path:
+        """Names the user's copy of a data set that differs from ours, so its runs count too."""
+        is_apart = benchmark_of(spec).fingerprint != BENCHMARKS[spec.benchmark].fingerprint
+        return self.folder / f"{spec.benchmark}{'-pixels' * is_apart}.fingerprint"
+
+    def _records(self, spec: RunSpec) -> Iterator[Record]:
+        places = [(PUBLISHED_RUNS, spec), (self.folder, spec)]
+        if spec.fingerprint == benchmark_of(spec).fingerprint:
+            with suppress(OSError):
+                local = {"fingerprint": self._fingerprint_note(spec).read_text()}
+                places.append((self.folder, spec.model_copy(update=local)))
+        for folder, wanted in places:
+            if record := self._read(folder / f"{_stem(wanted)}.json", wanted):
+                yield record
+
+    def _read(self, path: Path, spec: RunSpec) -> Record | None:
+        try:
+            record = _parse(path.read_text(), path, spec)
+            if not record.diverged and record.accuracy is None:
+                raise ValueError("tasks are missing")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise EbmlibError(f"cannot read {path}: {error.strerror}. Check --store.") from error
+        except (ValueError, KeyError, TypeError):
+            self._set_aside(path)
+            return None
+        return record
+
+    def _set_aside(self, path: Path) -> None:
+        outcome = "ignored"
+        if path.parent == self.folder:
+            with suppress(OSError):
+                outcome = f"set aside as {path.replace(f'{path}.damaged').name}"
+        log.warning("%s is cut off or damaged: %s. The run will be recomputed.", path, outcome)
+
+    @contextmanager
+    def claim(self, spec: RunSpec) -> Iterator[None]:
+        """Hold a run against other processes. The system frees the lock if this one dies."""
+        path = self.folder / f"{_stem(spec)}.lock"
+        lock = FileLock(path)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            log.warning("Another process is running %s. Waiting for it.", describe(spec))
+            lock.acquire(poll_interval=0.5)
+        except OSError as error:
+            raise EbmlibError(f"cannot write {path}: {error.strerror}. Check --store.") from error
+        try:
+            for leftover in self.folder.glob(f"{_stem(spec)}.*.partial"):
+                shutil.rmtree(leftover, ignore_errors=True)
+            yield
+        finally:
+            with suppress(OSError):
+                path.unlink()
+            lock.release()
+
+    def _checkpoint_path(self, spec: RunSpec) -> Path:
+        return self.folder / f"{_stem(spec)}.checkpoint"
+
+    def save_checkpoint(self, record: Record, tensors: dict[str, Tensor]) -> None:
+        notes = {"format": str(CHECKPOINT_FORMAT), "record": to_json(record)}
+        write_tensors(self._checkpoint_path(record.spec), tensors, notes)
+
+    def load_checkpoint(self, spec: RunSpec, probes: Collection[str]) -> Checkpoint | None:
+        path = self._checkpoint_path(spec)
+        if not path.exists():
+            return None
+        try:
+            tensors, notes = read_tensors(path)
+            _refuse_newer(path, int(notes["format"]), CHECKPOINT_FORMAT)
+            record = _parse(notes["record"], path, spec)
+        except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError):
+            self._set_aside(path)
+            return None
+        if record.revisions != revisions(spec) or not set(probes) <= record.probes.keys():
+            log.warning("%s is from other code or lacks a probe. Starting over.", path)
+            return None
+        return record, tensors

@@ -1,0 +1,124 @@
+import pytest
+from helpers import cli_json
+from scipy import stats
+
+from ebmlib import Record
+from ebmlib._papers import claims
+from ebmlib._papers.cells import cells
+from ebmlib._papers.experiments import Entry
+from ebmlib._papers.results import Gap, Result
+from ebmlib._runs.spec import revisions
+from ebmlib._runs.store import Store
+from ebmlib.book import plots, tables
+
+
+def result(accuracies, **settings):
+    """Made-up records: None stands for a diverged run."""
+    entry = Entry("row", "split-mnist", settings, tuple(range(len(accuracies))))
+    records = []
+    for seed, accuracy in enumerate(accuracies):
+        matrix = [] if accuracy is None else [[accuracy] * 5] * 5
+        spec = entry.spec(seed)
+        fields = {"accuracy_matrix": matrix, "task_il_matrix": matrix, "provenance": {}}
+        records.append(Record(spec=spec, revisions=revisions(spec), diverged=not matrix, **fields))
+    return Result(entry, records)
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "settings", "verdict"),
+    [
+        ([52, 52, 52], {}, "reproduced"),
+        ([52.1, 52.1, 52.1], {}, "differs"),
+        ([50, 53, 56], {}, "reproduced"),  # 3 points off, but the standard error is 1.73
+        ([51, 54, 57], {}, "differs"),
+        ([54, 54], {}, "consistent"),
+        ([45.9], {}, "differs"),
+        ([50, 50, None], {}, "consistent"),
+        ([50, 50, 50], {"iters": 1999}, "indicative"),
+        ([None], {}, "diverged"),
+        ([], {}, "not run"),
+    ],
+)
+def test_the_rule(accuracies, settings, verdict):
+    assert claims.verdict(result(accuracies, **settings), published=50) == verdict
+
+
+def test_a_diverged_run_is_shown_and_not_averaged():
+    assert tables.accuracy(result([40, None, 60])) == "50.00\u00a0±\u00a014.14 (1 of 3 diverged)"
+
+
+def test_each_row_of_a_plot_says_its_schedule():
+    (axes,) = plots.comparison([result([50]), result([40], iters=200)]).axes
+    assert {text.xy[1]: text.get_text() for text in axes.texts[1:]} == {0: "2,000", 1: "200"}
+
+
+@pytest.mark.parametrize(("iters", "word"), [(200, "short"), (5000, "long")])
+def test_a_schedule_is_called_short_only_if_it_is(iters, word):
+    runs = result([50], iters=iters)
+    assert tables.schedule(runs) == f"1 seed, {iters:,} steps a task, a {word} schedule"
+    assert tables.seeds_and_steps(runs) == ["1", f"{iters:,} **{word}**"]
+    assert tables.lead(runs, runs) == f"+0.00 points (1 seed, {word} schedule)"
+    keys = [text.get_text() for text in plots.comparison([runs]).legends[0].texts]
+    assert ("Short schedule" in keys) == (word == "short")
+
+
+def test_paired_interval_equals_scipy():
+    first, second = [50, 55, 52, 58], [49, 52, 53, 51]
+    gap = Gap.between(result(first), result([*second, 99]))
+    assert gap.interval == pytest.approx(
+        tuple(stats.ttest_rel(first, second).confidence_interval())
+    )
+    assert Gap.between(result(first), result(second, iters=10)) is None
+
+
+@pytest.mark.parametrize(
+    ("gaps", "verdict"),
+    [
+        ([Gap([3, 3.1, 3.2], True)], "reproduced"),
+        ([Gap([3, -1, 2], True)], "consistent"),
+        ([Gap([3], True), None], "indicative"),
+        ([Gap([-3], False)], "indicative"),
+        ([Gap([3], True), Gap([-1], True), None], "differs"),
+        ([None], "not run"),
+    ],
+)
+def test_the_rule_for_words(gaps, verdict):
+    assert claims.WordClaim("claim", gaps).verdict == verdict
+
+
+def test_claims_follow_the_records(capsys, store, tmp_path, monkeypatch):
+    monkeypatch.setattr("ebmlib._runs.store.PUBLISHED_RUNS", tmp_path / "none")
+    store.mkdir()
+    for record in [*result([52, 54]).records, *result([20], method="cls").records]:
+        Store().save(record)
+    found = cli_json(capsys, "claims")
+    assert [(item["paper"], item["table"], item["row"], item["column"]) for item in found] == [
+        (cell.paper, cell.table, cell.row, cell.column) for cell in cells()
+    ]
+    ebm = next(item for item in found if item["row"] == "EBM")
+    expected = {"published": 53.12, "measured": 53, "seeds": 2, "full_protocol": True}
+    assert ebm.items() >= (expected | {"verdict": "consistent"}).items()
+    assert sum(item["measured"] is not None for item in found) == 4  # Table 3 repeats both
+    assert claims.word_claims(Store())[0].evidence == "holds in 1 of 1 comparison; 24 not run"
+
+
+def test_the_published_runs_meet_the_headline_numbers():
+    found = {
+        (claim.cell.table, claim.cell.row, claim.cell.column): claim
+        for claim in claims.cell_claims(Store())
+    }
+    for cell, seeds, tolerance in [
+        ((1, "EBM", "split-mnist"), 5, 4),
+        ((1, "CLS", "split-mnist"), 5, 1),
+        ((1, "EBM", "permuted-mnist"), 1, 3),
+        ((4, "EBM", "split-mnist"), 3, 5),
+    ]:
+        claim = found[cell]
+        assert claim.result.is_full
+        assert len(claim.result.accuracies) >= seeds
+        assert claim.result.mean == pytest.approx(claim.cell.accuracy, abs=tolerance)
+
+
+def test_the_published_runs_measure_every_cell_and_every_comparison():
+    assert [claim.cell for claim in claims.cell_claims(Store()) if claim.result.mean is None] == []
+    assert [claim.text for claim in claims.word_claims(Store()) if None in claim.gaps] == []

@@ -1,0 +1,106 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from threading import Thread
+
+import pytest
+from helpers import cli_error, cli_json, results, tiny_spec
+
+import ebmlib
+from ebmlib import EbmlibError
+from ebmlib._cli import main
+from ebmlib._learning.schedules import WAKES
+from ebmlib._papers import sweep
+from ebmlib._papers.experiments import Job
+from ebmlib._runs.store import Store
+
+OCTANTS = ["octants", "--profile", "smoke"]
+
+
+def test_a_sweep_runs_only_what_is_missing_or_stale(store, capsys, monkeypatch):
+    assert main(["sweep", *OCTANTS, "--dry-run"]) == 0
+    *listed, summary = capsys.readouterr().out.splitlines()
+    assert (len(listed), summary[:17]) == (4, "4 of 4 runs to do")
+    assert not store.exists()
+
+    assert main(["sweep", *OCTANTS, "--seeds", "1", "--jobs", "1"]) == 0
+    assert cli_json(capsys, "status", *OCTANTS) == {"done": 2, "missing": 2, "stale": 0}
+    before = {path: path.stat().st_mtime_ns for path in store.iterdir()}
+    assert main(["sweep", *OCTANTS, "--jobs", "2"]) == 0
+    assert "[2/2]" in capsys.readouterr().err
+    assert all(path.stat().st_mtime_ns == moment for path, moment in before.items())
+    for job in sweep.plan(["octants"], "smoke"):
+        assert results(Store().find(job.spec)) == results(ebmlib.run(job.spec, recompute=True))
+
+    monkeypatch.setitem(WAKES, "square", replace(WAKES["square"], revision=2))
+    assert cli_json(capsys, "status", *OCTANTS) == {"done": 2, "missing": 0, "stale": 2}
+
+
+def test_seed_zero_of_every_cell_comes_first():
+    seeds = [job.spec.seed for job in sweep.plan([], "cpu")]
+    assert seeds == sorted(seeds)
+
+
+def test_a_diverged_or_failed_run_stops_no_other():
+    diverging = tiny_spec(optimiser="sgd", lr=1e6, loss="square-square")
+    failing = tiny_spec(benchmark="custom", tasks=2, fingerprint="gone")
+    with pytest.raises(EbmlibError, match="1 of 3 runs failed"):
+        sweep.run_all([Job(diverging), Job(failing), Job(tiny_spec())], Store(), workers=1)
+    assert Store().find(diverging).diverged
+    assert Store().find(tiny_spec()).accuracy > 0
+
+
+def test_an_unknown_experiment_is_named(capsys):
+    assert "Did you mean 'table" in cli_error(capsys, "sweep", "table5")
+
+
+def test_every_run_arrives_once_when_a_dask_worker_dies(store, tmp_path):
+    address_file = tmp_path / "scheduler.json"
+    jobs = [Job(tiny_spec(seed=seed, iters=300)) for seed in range(6)]
+    with ExitStack() as processes:
+
+        def dask(*arguments, **environment):
+            command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1"]
+            process = subprocess.Popen(
+                [*command, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+                env=os.environ | environment,
+                cwd=tmp_path,
+            )
+            processes.callback(process.wait)
+            processes.callback(process.kill)
+            return process
+
+        scheduler = dask("scheduler", "--port", "0", "--scheduler-file", address_file)
+        while not (address_file.exists() and address_file.read_text().endswith("}")):
+            assert scheduler.poll() is None
+            time.sleep(0.05)
+        address = json.loads(address_file.read_text())["address"]
+        disks = [tmp_path / "first", tmp_path / "second"]
+        workers = [
+            dask("worker", address, "--nthreads", "1", "--no-nanny", EBMLIB_STORE=str(disk))
+            for disk in disks
+        ]
+
+        killed = []
+
+        def kill_one_in_the_middle_of_a_run():
+            while not killed and scheduler.poll() is None:
+                for worker, disk in zip(workers, disks, strict=True):
+                    if not killed and list(disk.glob("*.checkpoint")):
+                        worker.kill()
+                        killed.append(disk)
+                time.sleep(0.005)
+
+        Thread(target=kill_one_in_the_middle_of_a_run, daemon=True).start()
+        saved, target = [], Store(store)
+        target.save = lambda record: saved.append(record.spec) or Store.save(target, record)
+        sweep.run_all(jobs, target, scheduler=address)
+
+    assert list(killed[0].glob("*.checkpoint"))
+    assert sorted(spec.seed for spec in saved) == list(range(6))
+    assert len(list(store.iterdir())) == 6
+    assert results(Store().find(jobs[0].spec)) == results(ebmlib.run(jobs[0].spec, recompute=True))

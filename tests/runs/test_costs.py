@@ -1,0 +1,71 @@
+"""The estimates count the work that a run does. Nothing here is timed."""
+
+import pytest
+
+import ebmlib
+from ebmlib import RunSpec
+from ebmlib._learning.learner import GradientLearner
+from ebmlib._runs import costs
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"stream": "agnostic"},
+        {"benchmark": "permuted-mnist", "tasks": 3},
+        {"benchmark": "permuted-mnist", "tasks": 3, "stream": "agnostic"},
+        {"benchmark": "permuted-mnist", "tasks": 3, "shared_labels": True},
+    ],
+    ids=str,
+)
+def test_the_estimate_counts_the_pairs_that_evaluation_scores(settings, monkeypatch):
+    scored, energies = [], GradientLearner.energies
+
+    def counted(learner, x):
+        scored.append(len(x) * len(learner.seen))
+        return energies(learner, x)
+
+    monkeypatch.setattr(GradientLearner, "energies", counted)
+    spec = RunSpec(**settings, iters=20, width=8, evaluation_limit=50)
+    ebmlib.run(spec, progress=False)
+    assert costs._pairs_evaluated(spec) == pytest.approx(sum(scored))
+
+
+def test_few_steps_do_not_make_a_costly_evaluation_look_cheap():
+    spec = RunSpec(benchmark="permuted-mnist", stream="agnostic", iters=1)
+    assert costs.seconds(spec) > 300
+    assert costs.seconds(spec.model_copy(update={"evaluation_limit": 10})) < 5
+
+
+@pytest.mark.parametrize("strategy", ebmlib.negatives.STRATEGIES)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"benchmark": "permuted-mnist", "tasks": 3},
+        {"benchmark": "permuted-mnist", "tasks": 3, "shared_labels": True},
+    ],
+    ids=str,
+)
+def test_the_estimate_counts_the_labels_that_training_scores(settings, strategy, monkeypatch):
+    widths, candidates = [], GradientLearner._candidates
+
+    def counted(learner, y, rng):
+        labels = candidates(learner, y, rng)
+        widths.append(labels.shape[1])
+        return labels
+
+    monkeypatch.setattr(GradientLearner, "_candidates", counted)
+    spec = RunSpec(**settings, negatives=strategy, iters=5, width=8, evaluation_limit=50)
+    ebmlib.run(spec, progress=False)
+    assert costs._labels_per_sample(spec) == pytest.approx(sum(widths) / len(widths), rel=0.02)
+
+
+def test_more_negatives_cost_more_only_where_layers_follow_the_gate():
+    def ratio(benchmark):
+        many, one = (RunSpec(benchmark=benchmark, negatives=n) for n in ("all-seen", "one-batch"))
+        return costs.seconds(many) / costs.seconds(one)
+
+    assert ratio("cifar100") > 3
+    assert ratio("cifar10") == 1
