@@ -1,12 +1,13 @@
 """Layers that use the fastest CPU kernels PyTorch ships."""
 
-import platform
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from .machine import instructions, processor
 
 _SMALLEST_ONEDNN_PRODUCT = 2**21  # multiplications; below this the call costs more than it saves
 
@@ -16,12 +17,12 @@ def _onednn_product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> 
 
 
 @cache
-def _onednn_works() -> bool:
-    """The operator is not public API, so try it before trusting it."""
-    if platform.machine().lower() not in ("x86_64", "amd64"):
+def _onednn_is_faster() -> bool:
+    """Only where MKL leaves wide vectors unused. A rule, not a timing: a machine rounds alike."""
+    if "AMD" not in processor() or instructions() != "AVX512":
         return False
     matrix = torch.arange(6, dtype=torch.float32, device="cpu").view(2, 3)
-    try:
+    try:  # the operator is not public API, so try it before trusting it
         return torch.equal(_onednn_product(matrix.T, matrix.T), matrix.T @ matrix)
     except (AttributeError, RuntimeError):
         return False
@@ -29,11 +30,11 @@ def _onednn_works() -> bool:
 
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     return (
-        left.is_cpu
+        _onednn_is_faster()
+        and left.is_cpu
         and left.dtype == right.dtype == torch.float32
         and left.numel() * right.shape[0] >= _SMALLEST_ONEDNN_PRODUCT
         and not torch.is_autocast_enabled("cpu")
-        and _onednn_works()
     )
 
 
@@ -64,7 +65,7 @@ def uniform_by_fan_in(tensor: Tensor, fan_in: int, generator: torch.Generator) -
 
 
 class Linear(nn.Linear):
-    """`nn.Linear` through oneDNN, which PyTorch's float32 products otherwise never reach."""
+    """`nn.Linear` through oneDNN, on the processors where that is faster."""
 
     def __init__(self, inputs: int, outputs: int, generator: torch.Generator) -> None:
         super().__init__(inputs, outputs)

@@ -1,6 +1,6 @@
 """Eq. 5 by hand for the dense networks of Tables 7 and 8.
 
-They are so small that autograd's bookkeeping takes a quarter of their step. Nothing depends on
+They are so small that autograd's bookkeeping takes a good part of their step. Nothing depends on
 this module but speed: the learner falls back on autograd for everything else.
 """
 
@@ -31,7 +31,8 @@ _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_
 
 def find(model: EnergyModel) -> ClosedForm | None:
     """None unless the model is one of the two, untouched: no hook, patch or frozen weight."""
-    modules = list(model.modules())
+    trunk, *heads = model.children()
+    modules = [model, trunk, *trunk.children(), *heads]
     kinds = list(map(type, modules))
     if kinds != _CLASSIFIER and (kinds != _GATED or model.gate is not unit_gate):
         return None
@@ -40,15 +41,25 @@ def find(model: EnergyModel) -> ClosedForm | None:
     for held in map(vars, modules):
         if any(held.get(name, True) for name in _HOOKS) or {"forward", "score"} & held.keys():
             return None
+        if held["_buffers"]:  # a fixed embedding
+            return None
         if not all(w.requires_grad and not w._backward_hooks for w in held["_parameters"].values()):
             return None
-    if next(model.buffers(), None) is not None:  # a fixed embedding
-        return None
     return _gated if kinds == _GATED else _classifier
 
 
 def _through_relu(upstream: Tensor, output: Tensor) -> Tensor:
-    return torch.ops.aten.threshold_backward.default(upstream, output, 0)
+    return upstream.mul_(output.sign())
+
+
+def _likelihood(logits: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Eq. 4, and its gradient in place of the logits: p, minus 1 for the true label."""
+    log_p = logits.gather(1, columns).log_softmax(1)
+    by_candidate = log_p.exp()
+    by_candidate[:, 0].sub_(1)
+    return log_p[:, 0].mean().neg_(), logits.zero_().scatter_(
+        1, columns, by_candidate.div_(len(logits))
+    )
 
 
 def _classifier(
@@ -60,19 +71,13 @@ def _classifier(
     first = product(x, weight_1, bias_1).relu_()
     second = product(first, weight_2, bias_2).relu_()
     logits = product(second, head, head_bias)
-    log_p = logits.gather(1, columns).log_softmax(1)
-
-    # PyTorch's own kernel for "p, minus 1 for the true label" keeps autograd's rounding.
-    true = torch.zeros_like(log_p)
-    true[:, 0] = -1 / len(x)
-    by_candidate = torch._log_softmax_backward_data(true, log_p, 1, log_p.dtype)
-    to_logits = logits.zero_().scatter_(1, columns, by_candidate)
+    loss, to_logits = _likelihood(logits, columns)
     to_second = _through_relu(product(to_logits, head.T), second)
     to_first = _through_relu(product(to_second, weight_2.T), first)
     gradients = []
     for upstream, inputs in ((to_first, x), (to_second, first), (to_logits, second)):
         gradients += [product(upstream.T, inputs.T), upstream.sum(0)]
-    return log_p[:, 0].mean().neg_(), gradients
+    return loss, gradients
 
 
 def _gated(parameters: list[Tensor], x: Tensor, candidates: Labels) -> tuple[Tensor, list[Tensor]]:
@@ -86,12 +91,8 @@ def _gated(parameters: list[Tensor], x: Tensor, candidates: Labels) -> tuple[Ten
     unit = embedding.div_(length)
     class_weights = torch.addcmul(readout, unit, readout)
     energies = features.mm(class_weights.T)  # the readout's bias cancels in Eq. 4
-    log_p = energies.gather(1, columns).neg_().log_softmax(1)
-
-    # d loss / d energy is 1 for the true label, minus p for every candidate.
-    by_candidate = log_p.exp().div_(-len(x))
-    by_candidate[:, 0].add_(1 / len(x))
-    by_class = energies.zero_().scatter_(1, columns, by_candidate)
+    loss, to_logits = _likelihood(energies.neg_(), columns)
+    by_class = to_logits.neg_()
 
     to_hidden = _through_relu(by_class.mm(class_weights), features)
     to_class_weights = by_class.T.mm(features)
@@ -99,7 +100,7 @@ def _gated(parameters: list[Tensor], x: Tensor, candidates: Labels) -> tuple[Ten
     to_unit = to_class_weights.mul_(readout)
     along = (to_unit * unit).sum(1, keepdim=True)
     to_embedding = to_unit.addcmul_(unit, along, value=-1).div_(length)
-    return log_p[:, 0].mean().neg_(), [
+    return loss, [
         product(to_hidden.T, x.T),
         to_hidden.sum(0),
         torch.zeros_like(embeddings).index_copy_(0, present, to_embedding),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from .._base.parts import Count, Part, Positive, by_name
 from .._base.randomness import torch_stream
@@ -40,15 +41,14 @@ class Adam(SGD):
         for key, parameter in parameters.items():
             if f"steps/{key}" not in self.state:
                 self.state[f"steps/{key}"] = parameter.new_zeros((), dtype=torch.float32)
-        steps = [self.state[f"steps/{key}"] for key in parameters]
-        torch._foreach_add_(steps, 1)
-        torch._fused_adam_(
+        adam(
             list(parameters.values()),
             [gradient.contiguous() for gradient in gradients],  # the kernel ignores strides
             self.slots("mean", parameters),
             self.slots("square", parameters),
             [],
-            steps,
+            [self.state[f"steps/{key}"] for key in parameters],
+            fused=True,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,

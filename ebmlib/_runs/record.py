@@ -8,7 +8,6 @@ import subprocess
 import zlib
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from pydantic import BaseModel, Field, computed_field, field_validator
 
 from .. import metrics
 from .._base.errors import InputError
+from .._base.machine import instructions, processor
 from .._base.paths import ROOT
 from .spec import LEGACY_VALUES, RunSpec
 
@@ -130,16 +130,6 @@ def _commit() -> str | None:
     return json.loads(origin).get("vcs_info", {}).get("commit_id")
 
 
-def hardware(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    if (information := Path("/proc/cpuinfo")).exists():
-        for line in information.read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
-
-
 def provenance(device: torch.device) -> dict[str, Any]:
     return {
         "commit": _commit(),
@@ -148,6 +138,7 @@ def provenance(device: torch.device) -> dict[str, Any]:
         "torch": str(torch.__version__),
         "numpy": np.__version__,
         "device": device.type,
-        "hardware": hardware(device),
+        "hardware": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),
+        "instructions": instructions(),
         "threads": torch.get_num_threads(),
     }
