@@ -1,6 +1,6 @@
 """The searches for the baselines' strengths and for `gaussian`'s shrinkage, on a validation split.
 
-`python -m ebmlib._search` prints the winners, which `data/strengths.json` keeps.
+`python -m ebmlib._papers.search` prints the winners, which `data/strengths.json` keeps.
 """
 
 import json

@@ -1,7 +1,30 @@
-"""What the chapters use to get runs and show them. It serves the book, and changes with it."""
+"""What several chapters use to get runs and show them. It serves the book, and changes with it."""
 
+from .._base.errors import count
+from .._data.datasets import mnist, octants
+from .._learning.streams import task_shares
+from .._papers.cells import cells
+from .._papers.results import Gap
 from .._runs import measures
 from ._chapter import Chapter
-from ._text import say, source
+from ._style import COLOURS, colour, panels
+from ._text import Markdown, plain, say, source, table
 
-__all__ = ["Chapter", "measures", "say", "source"]
+__all__ = [
+    "COLOURS",
+    "Chapter",
+    "Gap",
+    "Markdown",
+    "cells",
+    "colour",
+    "count",
+    "measures",
+    "mnist",
+    "octants",
+    "panels",
+    "plain",
+    "say",
+    "source",
+    "table",
+    "task_shares",
+]

@@ -1,46 +1,17 @@
 """Results as figures. Each function returns its figure."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike
 
-from .. import losses
-from .._data.datasets import mnist
-from .._learning.streams import task_shares
 from .._papers.results import Result
 from .._runs import summary
 from .._runs.record import Record
-from ._style import COLOURS, colour, panels
+from ._style import colour, panels
 from .tables import by_column, title
-
-
-def the_problem(results: Sequence[Result]) -> Figure:
-    """Five pairs of digits in turn, and the accuracy on all the digits seen so far."""
-    figure, ((digits,), (axes,)) = panels(2, height=4.4, sharex=True, height_ratios=(1, 6))
-    for task in range(5):
-        pair = [mnist().x_test[mnist().y_test == digit][1] for digit in (2 * task, 2 * task + 1)]
-        digits.imshow(np.hstack(pair), cmap="gray_r", extent=(task + 0.6, task + 1.4, 0, 0.4))
-    digits.set_axis_off()
-    names = {"CLS": "Classifier", "CLS*": "Classifier,\nEBM loss", "Joint": "Keeps all data"}
-    for result in results:
-        matrices = np.array([record.accuracy_matrix for record in result.finished])
-        so_far = np.tril(matrices).sum(2) / np.arange(1, 6)
-        tint, tasks = colour(result.entry.spec()), np.arange(1, 6)
-        axes.fill_between(tasks, so_far.min(0), so_far.max(0), color=tint, alpha=0.15, linewidth=0)
-        axes.plot(tasks, so_far.mean(0), "o-", color=tint, linewidth=2.2)
-        name = names.get(result.entry.row, result.entry.row)
-        height = result.mean or 0
-        nudge = {"EBM": 2, "CLS*": -4}.get(result.entry.row, 0)
-        axes.text(5.12, height + nudge, name, color=tint, va="center", weight="bold", linespacing=1)
-    axes.set(xlim=(0.55, 6.4), ylim=(0, 104), xticks=range(1, 6), xlabel="Tasks learned")
-    axes.set_ylabel("Accuracy on digits so far (%)")
-    axes.spines["bottom"].set_bounds(0.55, 5)
-    return figure
 
 
 def _steps_beside(axes: Any, rows: Sequence[Result]) -> None:
@@ -101,104 +72,7 @@ def comparison(results: Iterable[Result]) -> Figure:
     return figure
 
 
-def _annotated(axes: Any, values: ArrayLike, layout: str, **options: Any) -> None:
-    import seaborn
-
-    seaborn.heatmap(values, annot=True, fmt=layout, cbar=False, linewidths=1, ax=axes, **options)
-    axes.tick_params(length=0, labelrotation=0)
-
-
-def accuracy_matrices(records: Mapping[str, Record]) -> Figure:
-    """Row: after which task. Column: on which task."""
-    figure, (row,) = panels(1, len(records), height=3.3, sharey=True)
-    for axes, (name, record) in zip(row, records.items(), strict=True):
-        matrix = np.array(record.accuracy_matrix)
-        ticks = range(1, len(matrix) + 1)
-        hidden = np.triu(np.ones_like(matrix, dtype=bool), 1)
-        options = {"xticklabels": ticks, "yticklabels": ticks, "vmin": 0, "vmax": 100}
-        _annotated(axes, matrix, ".0f", mask=hidden, cmap="Blues", square=True, **options)
-        axes.set(title=name, xlabel="Tested on task")
-    row[0].set_ylabel("After learning task")
-    return figure
-
-
-def label_gradients(gradients: Mapping[str, ArrayLike], true_label: int) -> Figure:
-    """How each label's energy moves, under each choice of negatives."""
-    figure, grid = panels(len(gradients), height=1.1 + 1.5 * len(gradients), sharex=True)
-    tints = (COLOURS["cls"], COLOURS["ebm"])
-    for (axes,), tint, (name, values) in zip(grid, tints, gradients.items(), strict=True):
-        push = 0 - np.asarray(values)
-        labels = [f"{v:+.2f}" if abs(v) >= 0.005 else "> 0" if v else "0" for v in push]
-        axes.bar_label(axes.bar(range(len(push)), push, color=tint), labels, fontsize=10)
-        axes.axhline(0, color="0.3", linewidth=0.8)
-        axes.set(ylim=(-1.25, 0.9), yticks=(-1, 0), xticks=range(len(push)))
-        axes.set_title(name, loc="left", weight="bold")
-    axes.set_xlabel(f"Label (the true one is {true_label})")
-    figure.supylabel("Push on the label's energy", fontsize=12)
-    return figure
-
-
 def by_task(record: Record, names: Sequence[Sequence[str]]) -> Figure:
     figure, ((axes,),) = panels(height=summary.plot_height(record))
     summary.draw(axes, record, names)
-    return figure
-
-
-def gated_network() -> Figure:
-    figure, ((axes,),) = panels(height=2.1)
-    boxes = {
-        "input $x$": (0, 1),
-        "trunk": (1.1, 1),
-        "label $y$": (0, 0),
-        "embedding": (1.1, 0),
-        r"$\odot$": (2.45, 0.5),
-        "linear": (3.2, 0.5),
-        "$E(x, y)$": (4.1, 0.5),
-    }
-    drawn = []
-    for name, place in boxes.items():
-        is_learned = name in ("trunk", "embedding", "linear")
-        tints = {"fc": "#dcebf5", "ec": COLOURS["ebm"]} if is_learned else {"fc": "w", "ec": "w"}
-        box = {"boxstyle": "round,pad=0.5" if is_learned else "round,pad=0.1", **tints}
-        size = 24 if "odot" in name else 13
-        drawn.append(axes.text(*place, name, ha="center", va="center", size=size, bbox=box))
-    for start, end in ((0, 1), (2, 3), (1, 4), (3, 4), (4, 5), (5, 6)):
-        ends = {"patchA": drawn[start].get_bbox_patch(), "patchB": drawn[end].get_bbox_patch()}
-        arrow = {"arrowstyle": "-|>", "color": "0.25", **ends}
-        axes.annotate("", drawn[end].get_position(), drawn[start].get_position(), arrowprops=arrow)
-    axes.text(1.8, 0.88, "features $f(x)$")
-    axes.text(1.8, 0.03, "gains $g(y)$")
-    axes.set(xlim=(-0.4, 4.5), ylim=(-0.3, 1.3))
-    axes.set_axis_off()
-    return figure
-
-
-def gradual_stream(tasks: int = 5) -> Figure:
-    figure, ((axes,),) = panels(height=2.2)
-    shares = np.array([task_shares(step, 100, tasks) for step in range(100 * tasks)])
-    time = np.linspace(0, tasks, len(shares))
-    for task, share in enumerate(shares.T):
-        axes.fill_between(time, 100 * share, color=COLOURS["ebm"], alpha=0.25)
-        axes.text(task + 0.5, 50, f"Task {task + 1}", ha="center", va="center")
-    axes.set(xlim=(0, tasks), ylim=(0, 105), xlabel="Time, in tasks", ylabel="Share of batch (%)")
-    return figure
-
-
-def margin_losses() -> Figure:
-    """Each loss and its slope along the negative's energy, with the true label's at 0."""
-    figure, ((values, slopes),) = panels(1, 2, height=3.2)
-    negative = torch.linspace(-1, 3, 401, requires_grad=True)
-    energies = torch.stack([torch.zeros_like(negative), negative], dim=1)
-    shown = (losses.hinge, losses.log, losses.square_square, losses.square_exponential)
-    for loss, dashes in zip(shown, ("-", "--", "-.", ":"), strict=True):
-        value = loss(energies)
-        (slope,) = torch.autograd.grad(value.sum(), negative, retain_graph=True)
-        style = {"linestyle": dashes, "color": "0.15", "linewidth": 1.8}
-        values.plot(
-            negative.detach(), value.detach(), label=loss.__name__.replace("_", "-"), **style
-        )
-        slopes.plot(negative.detach(), slope, **style)
-    values.set(xlabel="Negative's energy", ylabel="Loss", ylim=(-0.1, 3))
-    slopes.set(xlabel="Negative's energy", ylabel="Gradient", ylim=(-3, 0.1))
-    figure.legend(loc="outside upper center", ncols=4, columnspacing=1, fontsize=10)
     return figure

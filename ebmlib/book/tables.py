@@ -1,6 +1,5 @@
 """Results as tables and sentences."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.errors import count
-from .._base.paths import EMBEDDED
 from .._benchmarks.benchmark import BENCHMARKS
 from .._papers import claims
 from .._papers.figure_claims import figure_claims
@@ -242,35 +240,3 @@ def search(results: Iterable[Result]) -> Markdown:
         )
         rows.append([title(benchmark), name, best.iters, "; ".join(tried)])
     return table(["Benchmark", "Method", "Steps", "Value: accuracy"], rows, "llrl")
-
-
-def bench() -> dict:
-    """The stored output of `ebmlib bench --json`."""
-    return json.loads((EMBEDDED / "bench.json").read_text())
-
-
-def timings(*prefixes: str) -> Markdown:
-    rows = [
-        [
-            case["work"],
-            case["reference"],
-            f"{case['ours_ms']:.2f}",
-            f"{case['reference_ms']:.2f}",
-            "{:.2f} ({:.2f} to {:.2f})".format(case["ratio"], *case["quartiles"]),
-        ]
-        for case in bench()["cases"]
-        if "ratio" in case and case["case"].startswith(prefixes)
-    ]
-    return table(["Step", "Reference", "Ours, ms", "Theirs, ms", "Ratio"], rows, "ll")
-
-
-def profiles() -> Markdown:
-    cases = [case for case in bench()["cases"] if "shares" in case]
-    rows = [[f"`{case['work']}`", *case["shares"].values()] for case in cases]
-    return table(["Step", *cases[0]["shares"]], rows)
-
-
-def whole_runs(prefix: str) -> Markdown:
-    cases = [case for case in bench()["cases"] if case["case"].startswith(prefix)]
-    rows = [[f"`{case['work']}`", f"{case['peak_mb']:,}", case["cpu_seconds"]] for case in cases]
-    return table(["Run", "Peak, MB", "CPU seconds"], rows)

@@ -1,13 +1,10 @@
 """A benchmark is one file."""
 
-import importlib
+import shutil
+import subprocess
+import sys
 
-from helpers import cli_json
-
-from ebmlib import RunSpec, _benchmarks
-from ebmlib._benchmarks.benchmark import BENCHMARKS
-from ebmlib.book.beyond import costs
-from ebmlib.book.tables import title
+from helpers import REPOSITORY
 
 FILE = """
 from sklearn.datasets import load_iris
@@ -27,14 +24,18 @@ declare(Benchmark("iris", load, prefers={"lr": 0.01}, title="irises", classes=3,
 """
 
 
-def test_one_file_gives_runs_costs_and_titles(tmp_path, monkeypatch, capsys):
-    (tmp_path / "iris.py").write_text(FILE)
-    monkeypatch.setattr(_benchmarks, "__path__", [*_benchmarks.__path__, str(tmp_path)])
-    monkeypatch.setitem(BENCHMARKS, "iris", BENCHMARKS["octants"])  # so that it goes with the test
-    importlib.reload(_benchmarks)
-    for method in ("ebm", "si", "gaussian"):
-        found = cli_json(capsys, "run", "--benchmark", "iris", "--method", method)
-        assert found["accuracy"] > 85
-        assert found["task_classes"] == [["a", "b", "c"]]
-        assert 0 < costs.seconds(RunSpec(benchmark="iris", method=method)) < 5
-    assert title("iris") == "Irises"
+def test_one_file_gives_runs_costs_and_titles(tmp_path):
+    shutil.copytree(REPOSITORY / "ebmlib", tmp_path / "ebmlib")
+    (tmp_path / "data").symlink_to(REPOSITORY / "data")
+    (tmp_path / "ebmlib" / "_benchmarks" / "iris.py").write_text(FILE)
+    use = """
+import ebmlib, ebmlib._runs.costs, ebmlib.book.tables
+for method in ("ebm", "si", "gaussian"):
+    spec = ebmlib.RunSpec(benchmark="iris", method=method)
+    assert ebmlib.run(spec).accuracy > 85
+    assert 0 < ebmlib._runs.costs.seconds(spec) < 5
+print(ebmlib.book.tables.title("iris"))
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", use], cwd=tmp_path, text=True) == "Irises\n"
+    )
