@@ -1,6 +1,7 @@
 """What a benchmark is made of."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -33,7 +34,10 @@ class Benchmark(Part):
 
     title: str
     classes: int | None  # None for the user's data
-    fingerprint: str | None  # of the data behind the published runs
+    # The first is that of the published runs' data; the second, of the files that would be read.
+    fingerprint: str | Callable[..., str] | None
+    here: Callable[..., str] | None = None
+    advice: Callable[..., str] | None = None  # all three may depend on the settings
     preparation: Callable[[Setup], Prepare] = as_stored
     augments: bool = False
     download: str | None = None  # the CIFAR set that it needs
@@ -59,6 +63,13 @@ class Benchmark(Part):
 
     def for_network(self, network: str) -> "Benchmark":
         return self.as_pixels if self.as_pixels and network in FEATURES else self
+
+    def usual_fingerprint(self, settings: Mapping[str, Any]) -> str | None:
+        if not callable(self.fingerprint):
+            return self.fingerprint
+        with suppress(KeyError, TypeError):  # `RunSpec` names the bad setting
+            return self.fingerprint(**{name: settings.get(name) for name in self.settings})
+        return ""
 
     def groups(self, classes: int, tasks: int) -> list[Labels]:
         """Each task's classes, as places in the class order."""

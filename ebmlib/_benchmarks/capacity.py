@@ -37,6 +37,7 @@ declare(
         settings={},
         title="CIFAR-10 with random labels",
         fingerprint=CIFAR10.fingerprint,
+        here=CIFAR10.here,
         preparation=CIFAR10.preparation,
         download=CIFAR10.download,
         width=256,

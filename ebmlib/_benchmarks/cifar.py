@@ -2,29 +2,47 @@
 
 from dataclasses import replace
 from functools import lru_cache, partial
-from pathlib import Path
 
 import torch
 
 from .._base.parts import by_name
-from .._base.paths import data_folder
 from .._data import cifar, pretraining
 from .._data.datasets import Dataset
 from .._data.images import crop_and_flip, normalise
+from .._data.pretraining import Source
+from .._data.sources import remembered, signature
 from .._data.tasks import Prepare
 from .._learning.features import FEATURES, PRETRAINED
 from .._learning.networks import CONVOLUTIONAL
 from .benchmark import Benchmark, Setup, as_stored, declare
 
+_IMAGES = {"cifar10": "758ef4d35d399007", "cifar100": "4b34d2f23d61539e"}
+_WEIGHTS = {None: "feb3c40eb9228dfe", "authors": "6017d4c960691dee"}
+
+
+_ADVICE = "The paper's numbers rest on its authors' frozen features: set convolutions=authors."
+
+
+def _images_here(name: str) -> str:
+    path = cifar.on_disk(name)
+    return remembered(path, lambda: _images(name)[1], on_disk=True) if path else _IMAGES[name]
+
+
+def _features_here(convolutions: Source) -> str:
+    weights = _WEIGHTS[convolutions]
+    if path := pretraining.on_disk(convolutions):
+        weights = remembered(path, lambda: pretraining.load_frozen(convolutions)[1])
+    return f"{_images_here('cifar100')}+{weights}"
+
 
 @lru_cache(maxsize=1)
-def _cached(name: str, frozen: bool, folder: Path) -> tuple[Dataset, str]:
+def _read(name: str, frozen: bool, source: Source, *versions: str) -> tuple[Dataset, str]:
     data = cifar.load(name)
     if not frozen:
         return data, data.fingerprint()
     # The convolutions never change, so their features stand in for the images. They come from
     # the CPU on every device, so that the same fingerprint means the same inputs.
-    network, weights = pretraining.load_frozen()
+    network, weights = pretraining.load_frozen(source)
     train, test = (
         pretraining.outputs(network, images, name, torch.device("cpu")).numpy()
         for images in (data.x_train, data.x_test)
@@ -32,8 +50,13 @@ def _cached(name: str, frozen: bool, folder: Path) -> tuple[Dataset, str]:
     return replace(data, x_train=train, x_test=test), f"{data.fingerprint()}+{weights}"
 
 
-def _load(name: str, frozen: bool = False) -> tuple[Dataset, str]:
-    return _cached(name, frozen, data_folder())
+def _images(name: str) -> tuple[Dataset, str]:
+    return _read(name, False, None, signature(cifar.locate(name)))
+
+
+def _features(convolutions: Source) -> tuple[Dataset, str]:
+    files = (pretraining.locate(convolutions), cifar.locate("cifar100"))
+    return _read("cifar100", True, convolutions, *map(signature, files))
 
 
 def _augmented(setup: Setup) -> Prepare:
@@ -49,10 +72,11 @@ def _pixels(setup: Setup) -> Prepare:
 
 CIFAR10 = Benchmark(
     "cifar10",
-    partial(_load, "cifar10"),
+    partial(_images, "cifar10"),
     title="CIFAR-10",
     classes=10,
-    fingerprint="758ef4d35d399007",
+    fingerprint=_IMAGES["cifar10"],
+    here=partial(_images_here, "cifar10"),
     preparation=_augmented,
     augments=True,
     download="cifar10",
@@ -71,10 +95,11 @@ declare(replace(CIFAR10, as_pixels=replace(CIFAR10, preparation=_pixels)))
 
 _PIXELS = Benchmark(
     "cifar100",
-    partial(_load, "cifar100"),
+    partial(_images, "cifar100"),
     title="CIFAR-100",
     classes=100,
-    fingerprint="4b34d2f23d61539e",
+    fingerprint=_IMAGES["cifar100"],
+    here=partial(_images_here, "cifar100"),
     preparation=_pixels,
     download="cifar100",
     tasks=10,
@@ -91,8 +116,11 @@ _PIXELS = Benchmark(
 declare(
     replace(
         _PIXELS,
-        make=partial(_load, "cifar100", True),
-        fingerprint=f"{_PIXELS.fingerprint}+feb3c40eb9228dfe",  # the images and the convolutions
+        make=_features,
+        settings={"convolutions": None},
+        here=_features_here,
+        advice=lambda convolutions: "" if convolutions else _ADVICE,
+        fingerprint=lambda convolutions: f"{_PIXELS.fingerprint}+{_WEIGHTS[convolutions]}",
         preparation=as_stored,
         as_pixels=_PIXELS,
     )

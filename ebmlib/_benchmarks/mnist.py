@@ -1,15 +1,21 @@
 """Split and permuted MNIST. On the agnostic stream a task lasts ten passes over the smallest."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
+from .._base.errors import log
 from .._base.parts import Part, by_name
+from .._base.paths import EMBEDDED, data_folder
 from .._base.randomness import random_stream
 from .._base.tensors import Labels, to_device
 from .._data.datasets import Dataset, mnist
+from .._data.sources import remembered
 from .._data.tasks import Prepare
 from .._learning.features import FEATURES, RandomReLU
 from .benchmark import Benchmark, Setup, declare
@@ -17,6 +23,20 @@ from .benchmark import Benchmark, Setup, declare
 
 def _load(shared_labels: bool = False) -> tuple[Dataset, str]:
     return mnist(), mnist().fingerprint()
+
+
+def _here(shared_labels: bool = False) -> str:
+    if (other := data_folder() / "mnist.npz").is_file():
+        remembered(other, partial(_warn_unless_the_same, other))
+    return remembered(EMBEDDED / "mnist.npz", lambda: mnist().fingerprint())
+
+
+def _warn_unless_the_same(path: Path) -> str:
+    with suppress(Exception), np.load(path) as file:
+        if all(np.array_equal(file[name], getattr(mnist(), name)) for name in file):
+            return "the same"
+    log.warning("%s is not read: MNIST comes with ebmlib. Pass other data with --data.", path)
+    return "other"
 
 
 def _scaled(setup: Setup) -> Prepare:
@@ -44,6 +64,7 @@ _SPLIT = declare(
         title="split MNIST",
         classes=10,
         fingerprint="7ecee0b9ae402d9e",
+        here=_here,
         preparation=_scaled,
         tasks=5,
         iters=2000,

@@ -19,7 +19,7 @@ from .._papers.sweep import count_states, plan, run_all
 from .._runs import costs, summary
 from .._runs.record import provenance
 from .._runs.runner import run_on
-from .._runs.spec import describe, make_spec, task_names
+from .._runs.spec import benchmark_of, describe, make_spec, task_names
 from .._runs.store import Store
 from .bench import in_words, measure
 
@@ -49,6 +49,10 @@ def run(arguments: Namespace) -> None:
         spec, data = readers.prepare(arguments.data, **settings)
     else:
         spec, data = make_spec(**settings), None
+    if (benchmark := benchmark_of(spec)).advice and (
+        said := benchmark.advice(**benchmark.chosen(spec))
+    ):
+        log.info(said)
     if arguments.store:
         store.check_writable()
     record = run_on(spec, data, arguments.device, arguments.threads, store, arguments.recompute)

@@ -2,24 +2,21 @@
 
 import io
 import pickle
-import socket
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import redirect_stdout
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.errors import EbmlibError, log
+from .._base.errors import EbmlibError
 from .._base.paths import data_folder
 from .._base.tensors import Labels
 from .datasets import Dataset
+from .sources import download
 
 # The official archive, the folder it unpacks to, and the number of classes.
 _OFFICIAL = {
@@ -108,21 +105,7 @@ def _download(name: str) -> Path:
     from torchvision import datasets
 
     source = datasets.CIFAR10 if name == "cifar10" else datasets.CIFAR100
-    target = data_folder() / _OFFICIAL[name][0]
-    log.warning("Downloading %s to %s", name, target)
-    timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(10)  # torchvision sets none, and would hang behind a firewall
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder, redirect_stdout(None):
-            datasets.utils.download_url(source.url, folder, target.name, source.tgz_md5)
-            return Path(folder, target.name).replace(target)
-    except (OSError, RuntimeError, HTTPException) as error:
-        raise EbmlibError(
-            f"{name} is missing and its download failed ({error}). {_remedy(name)}"
-        ) from error
-    finally:
-        socket.setdefaulttimeout(timeout)
+    return download(source.url, data_folder() / _OFFICIAL[name][0], source.tgz_md5, _remedy(name))
 
 
 def on_disk(name: str) -> Path | None:

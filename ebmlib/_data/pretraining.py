@@ -1,6 +1,8 @@
 """The five convolutions of Table 10: trained on CIFAR-10, then frozen for CIFAR-100."""
 
+import hashlib
 from pathlib import Path
+from typing import Literal
 
 import safetensors.torch
 import torch
@@ -17,9 +19,18 @@ from .._base.randomness import random_stream, torch_stream
 from .._base.tensors import to_device
 from .datasets import Dataset, digest
 from .images import crop_and_flip, normalise
+from .sources import download
 
 FILE_NAME = "cifar100-convolutions.safetensors"
+AUTHORS_FILE = "C3-5x16-bn-s100N"
+AUTHORS_URL = (
+    "https://raw.githubusercontent.com/ShuangLI59/ebm-continual-learning/"
+    f"0450d69ac01625c1d227356e5367e002aaae65a4/pretrained_model/{AUTHORS_FILE}"
+)
+AUTHORS_SHA256 = "02e44cf21681d2d1ece1b683bae9a1525cf794f73865a69e32af330bcb4741e9"
 _BATCH = 256
+
+Source = Literal["authors"] | None
 
 
 def convolutions(seed: int = 0) -> nn.Sequential:
@@ -31,20 +42,47 @@ def convolutions(seed: int = 0) -> nn.Sequential:
     return nn.Sequential(*layers, nn.Flatten())
 
 
-def load_frozen() -> tuple[nn.Module, str]:
-    """The user's weights if `EBMLIB_DATA` has some, else the embedded ones; and their digest."""
-    path: Path = data_folder() / FILE_NAME
-    if not path.exists():
-        path = EMBEDDED / FILE_NAME
-    network = convolutions()
+def _from_the_authors(path: Path) -> dict[str, Tensor]:
+    """Gido van de Ven's checkpoint, under our layers' names."""
+    if hashlib.sha256(path.read_bytes()).hexdigest() != AUTHORS_SHA256:
+        raise EbmlibError(
+            f"{path} is not the authors' checkpoint: its SHA-256 differs. Remove it, and it is "
+            f"downloaded again. Weights of your own go in {FILE_NAME}."
+        )
+    weights = {}
+    for key, tensor in torch.load(path, "cpu", weights_only=True)["state"].items():
+        layer, kind, name = key.removeprefix("convLayer").split(".")
+        weights[f"{3 * (int(layer) - 1) + (kind == 'bn')}.{name}"] = tensor
+    return weights
+
+
+def on_disk(source: Source) -> Path | None:
+    """Without a source: the user's weights if `EBMLIB_DATA` has some, else the embedded ones."""
+    paths = (
+        [data_folder() / AUTHORS_FILE]
+        if source
+        else [data_folder() / FILE_NAME, EMBEDDED / FILE_NAME]
+    )
+    return next(filter(Path.exists, paths), None)
+
+
+def locate(source: Source) -> Path:
+    remedy = f"Put the file from {AUTHORS_URL} in {data_folder()}."
+    return on_disk(source) or download(AUTHORS_URL, data_folder() / AUTHORS_FILE, None, remedy)
+
+
+def load_frozen(source: Source = None) -> tuple[nn.Module, str]:
+    """The network, and the digest of its weights."""
+    path, network = locate(source), convolutions()
     try:
-        weights = safetensors.torch.load_file(path)
+        weights = _from_the_authors(path) if source else safetensors.torch.load_file(path)
         network.load_state_dict(weights)
-    except (OSError, RuntimeError, SafetensorError) as error:
+        found = digest(*(weights[name].numpy() for name in sorted(weights)))
+    except (OSError, RuntimeError, TypeError, SafetensorError) as error:
         raise EbmlibError(
             f"{path} is cut off or holds other weights. Remove it, or run `ebmlib pretrain`."
         ) from error
-    return network.eval(), digest(*(weights[name].numpy() for name in sorted(weights)))
+    return network.eval(), found
 
 
 @torch.no_grad()

@@ -77,7 +77,11 @@ class ByGradients:
             )
         defaults.add(benchmark)
         defaults.take(
-            {"iters": iters, "width": benchmark.width, "fingerprint": benchmark.fingerprint}
+            {
+                "iters": iters,
+                "width": benchmark.width,
+                "fingerprint": benchmark.usual_fingerprint(given),
+            }
         )
         defaults.preferred |= method.prefers
         where = f" for {benchmark.name}"
@@ -157,7 +161,9 @@ class BySums:
         defaults.preferred |= benchmark.gaussian or {}
         defaults.pick("network", "raw", benchmark.features, f" for gaussian on {benchmark.name}")
         defaults.add(benchmark := benchmark.for_network(defaults["network"]))
-        defaults.update(fingerprint=benchmark.fingerprint, batch_size=1000, iters=1)
+        defaults.update(
+            fingerprint=benchmark.usual_fingerprint(defaults.given), batch_size=1000, iters=1
+        )
         with suppress(ValueError, TypeError, ArithmeticError):  # `RunSpec` names the bad field
             tasks, size = (int(defaults.given.get(k, defaults[k])) for k in ("tasks", "batch_size"))
             classes = math.ceil((benchmark.classes or 1) / (benchmark.repeats_classes or tasks))

@@ -15,6 +15,7 @@ from .._base.errors import EbmlibError, log
 from .._base.files import check_writable, read_tensors, write_atomically, write_tensors
 from .._base.paths import PUBLISHED_RUNS, store_folder
 from .._benchmarks.benchmark import BENCHMARKS
+from .._data import cifar
 from .record import FORMAT, Record, to_json
 from .spec import RunSpec, benchmark_of, describe, revisions
 
@@ -26,6 +27,10 @@ CHECKPOINT_FORMAT = 1
 
 def _stem(spec: RunSpec) -> str:
     return f"{spec.benchmark}_{spec.method}_{spec.key[:16]}"
+
+
+def _usual(spec: RunSpec) -> str | None:
+    return benchmark_of(spec).usual_fingerprint(dict(spec))
 
 
 def _refuse_newer(path: Path, found: object, known: int) -> None:
@@ -43,9 +48,14 @@ def _parse(text: str, path: Path, spec: RunSpec) -> Record:
 
 
 class Store:
-    """The user's folder of runs, with the published runs as a second, read-only store."""
+    """The user's folder of runs, with the published runs as a second, read-only store.
 
-    def __init__(self, folder: Path | str | None = None) -> None:
+    A run counts only if it used the data and weights that are on this machine. `as_published`
+    waives that, for the pages that report the book's own runs.
+    """
+
+    def __init__(self, folder: Path | str | None = None, as_published: bool = False) -> None:
+        self.as_published = as_published
         self.folder = Path(folder).expanduser() if folder else store_folder()
 
     def check_writable(self) -> None:
@@ -67,7 +77,7 @@ class Store:
     def save(self, record: Record) -> None:
         spec = record.spec
         write_atomically(self.folder / f"{_stem(spec)}.json", to_json(record).encode())
-        if benchmark_of(spec).fingerprint not in (spec.fingerprint, None):
+        if benchmark_of(spec).download and spec.fingerprint != _usual(spec):
             write_atomically(self._fingerprint_note(spec), spec.fingerprint.encode())
         self._checkpoint_path(spec).unlink(missing_ok=True)
 
@@ -76,15 +86,24 @@ class Store:
         is_apart = benchmark_of(spec).fingerprint != BENCHMARKS[spec.benchmark].fingerprint
         return self.folder / f"{spec.benchmark}{'-pixels' * is_apart}.fingerprint"
 
+    def _fingerprints(self, spec: RunSpec) -> Iterator[str]:
+        benchmark = benchmark_of(spec)
+        is_open = benchmark.here and spec.fingerprint == _usual(spec)
+        if self.as_published or not is_open:
+            yield spec.fingerprint
+        if benchmark.here and is_open:
+            yield (here := benchmark.here(**benchmark.chosen(spec)))
+            if benchmark.download and not cifar.on_disk(benchmark.download):
+                with suppress(OSError):  # with no copy here, that of a cluster's workers counts
+                    images = self._fingerprint_note(spec).read_text().partition("+")[0]
+                    yield images + "".join(here.partition("+")[1:])
+
     def _records(self, spec: RunSpec) -> Iterator[Record]:
-        places = [(PUBLISHED_RUNS, spec), (self.folder, spec)]
-        if spec.fingerprint == benchmark_of(spec).fingerprint:
-            with suppress(OSError):
-                local = {"fingerprint": self._fingerprint_note(spec).read_text()}
-                places.append((self.folder, spec.model_copy(update=local)))
-        for folder, wanted in places:
-            if record := self._read(folder / f"{_stem(wanted)}.json", wanted):
-                yield record
+        for fingerprint in self._fingerprints(spec):
+            wanted = spec.model_copy(update={"fingerprint": fingerprint})
+            for folder in (PUBLISHED_RUNS, self.folder):
+                if record := self._read(folder / f"{_stem(wanted)}.json", wanted):
+                    yield record
 
     def _read(self, path: Path, spec: RunSpec) -> Record | None:
         try:

@@ -90,7 +90,7 @@ class Chapter:
         self._benchmarks = getattr(self._parameters, "benchmarks", None)
         for name in self._benchmarks or ():
             check_choice("name in benchmarks", name, BENCHMARKS)
-        self._spent = 0.0
+        self._spent, self._store = 0.0, Store(as_published=self.is_published)
         self._fresh: dict[RunSpec, Record] = {}
         torch.set_num_threads(1)  # as in the published runs; chapters also run side by side
         use_style()
@@ -123,9 +123,9 @@ class Chapter:
     def run_on_file(self, path: Path | str, **settings: Any) -> tuple[Record, list[list[str]]]:
         """What `ebmlib run --data` does. Also returns the classes of each task."""
         spec, data = readers.prepare(path, **self._scheduled(settings))
-        if self.recompute or not Store().find(spec):
+        if self.recompute or not self._store.find(spec):
             self.spend(costs.seconds(spec), 1)
-        record = run_on(spec, data, self.device, 1, Store(), self.recompute)
+        record = run_on(spec, data, self.device, 1, self._store, self.recompute)
         return record, task_names(spec, data.classes)
 
     def _scheduled(self, settings: dict[str, Any]) -> dict[str, Any]:
@@ -161,7 +161,7 @@ class Chapter:
             job
             for job in jobs(chosen)
             if (self.recompute and job.spec not in self._fresh)
-            or not Store().find(job.spec, job.probes)
+            or not self._store.find(job.spec, job.probes)
         ]
         if missing:
             self.spend(costs.total_seconds(job.spec for job in missing), len(missing))
@@ -173,4 +173,4 @@ class Chapter:
     def _collect(self, entry: Entry) -> Result:
         if self.recompute:
             return Result(entry, [self._fresh[job.spec] for job in entry.jobs()])
-        return stored(entry, Store())
+        return stored(entry, self._store)

@@ -184,12 +184,12 @@ def tally(results: Iterable[Result]) -> str:
 
 def statements(*texts: str) -> Markdown:
     """The verdicts on claims made in words, from all stored runs; by default every claim."""
-    return _verdicts(claims.word_claims(Store()), texts)
+    return _verdicts(claims.word_claims(Store(as_published=True)), texts)
 
 
 def figure_statements(*beginnings: str) -> Markdown:
     """The same for what the figures are said to show."""
-    return _verdicts(figure_claims(Store()), beginnings)
+    return _verdicts(figure_claims(Store(as_published=True)), beginnings)
 
 
 def _verdicts(claims: Iterable[claims.WordClaim], beginnings: tuple[str, ...]) -> Markdown:
@@ -199,11 +199,11 @@ def _verdicts(claims: Iterable[claims.WordClaim], beginnings: tuple[str, ...]) -
 
 
 def all_cells() -> list[Result]:
-    return [claim.result for claim in claims.cell_claims(Store())]
+    return [claim.result for claim in claims.cell_claims(Store(as_published=True))]
 
 
 def stored_run(**settings: Any) -> Record | None:
-    return Store().find(make_spec(**settings))
+    return Store(as_published=True).find(make_spec(**settings))
 
 
 def every_cell(results: Iterable[Result]) -> Markdown:

@@ -3,6 +3,7 @@ import http.server
 import io
 import os
 import pickle
+import shutil
 import struct
 import tarfile
 import threading
@@ -10,19 +11,22 @@ from functools import partial
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from helpers import CPU, cli_error, loaded, stand_in
+from torch import nn
 from torchvision import datasets
 from torchvision.transforms.v2 import functional as reference
 
 import ebmlib
 from ebmlib import EbmlibError, RunSpec
-from ebmlib._base.paths import data_folder
+from ebmlib._base.paths import EMBEDDED, data_folder
 from ebmlib._cli import main
 from ebmlib._data import cifar, pretraining
 from ebmlib._data.datasets import mnist, octants
 from ebmlib._data.images import crop_and_flip, normalise
 from ebmlib._runs.runner import in_tasks
+from ebmlib._runs.store import Store
 
 OFFICIAL_MD5 = {
     "x_train": "6bbc9ace898e44ae57da46a324031adb",
@@ -235,3 +239,64 @@ def test_pretrained_weights_are_used_for_cifar100(small_cifar, capsys):
     os.truncate(data_folder() / pretraining.FILE_NAME, 100)
     with pytest.raises(EbmlibError, match="cut off"):
         pretraining.load_frozen()
+
+
+def test_replaced_data_or_weights_are_never_answered_from_another_run(small_cifar):
+    published, store = RunSpec(benchmark="cifar100", seed=1), Store()
+    assert store.find(published)
+    weights = safetensors.torch.load_file(EMBEDDED / pretraining.FILE_NAME)
+    weights["0.bias"] += 1
+    safetensors.torch.save_file(weights, own := data_folder() / pretraining.FILE_NAME)
+    assert store.state(published) == "missing"
+    assert Store(as_published=True).find(published)
+    own.unlink()
+    assert store.find(published)
+
+    spec, found = RunSpec(benchmark="cifar100", iters=1, tasks=2, width=8), set()
+    for flip in (0, 1):
+        np.savez(
+            data_folder() / "cifar100.npz", **small_cifar | {"x_test": small_cifar["x_test"] ^ flip}
+        )
+        assert not store.find(published)
+        assert not store.find(spec)
+        found.add(ebmlib.run(spec).spec.fingerprint)
+    assert len(found) == 2
+
+
+def test_a_file_that_looks_like_a_replacement_for_mnist_gets_a_notice(caplog):
+    data_folder().mkdir()
+    shutil.copy(EMBEDDED / "mnist.npz", data_folder())
+    assert Store().find(RunSpec())
+    assert not caplog.text
+    np.savez(data_folder() / "mnist.npz", x_train=np.zeros(3))
+    Store().find(RunSpec())
+    assert "is not read" in caplog.text
+
+
+def test_the_authors_checkpoint_is_fetched_checked_and_renamed(small_cifar, mirror, monkeypatch):
+    ours, state = pretraining.load_frozen()[0], {}
+    for number, layer in enumerate(ours):
+        kind = "conv" if isinstance(layer, nn.Conv2d) else "bn"
+        state |= layer.state_dict(prefix=f"convLayer{number // 3 + 1}.{kind}.")
+    torch.save({"state": state}, served := mirror / "weights")
+    monkeypatch.setattr(
+        pretraining, "AUTHORS_URL", f"{datasets.CIFAR10.url.rpartition('/')[0]}/weights"
+    )
+    with pytest.raises(EbmlibError, match="SHA-256 differs"):
+        pretraining.load_frozen("authors")
+    monkeypatch.setattr(
+        pretraining, "AUTHORS_SHA256", hashlib.sha256(served.read_bytes()).hexdigest()
+    )
+    assert pretraining.load_frozen("authors")[1] == pretraining.load_frozen()[1]
+
+
+def test_the_setting_for_the_authors_convolutions(capsys):
+    assert (
+        RunSpec(benchmark="cifar100", convolutions="authors").key
+        != RunSpec(benchmark="cifar100").key
+    )
+    for refused in ({"convolutions": "mine"}, {"convolutions": "authors", "method": "gaussian"}):
+        with pytest.raises(ValueError, match="convolutions"):
+            RunSpec(benchmark="cifar100", **refused)
+    assert main(["run", "--benchmark", "cifar100", "--method", "ebm"]) == 0
+    assert "convolutions=authors" in capsys.readouterr().err
