@@ -20,13 +20,15 @@ outputs: .venv/book
 	cp _build/source/book/*.ipynb book/
 	$(BIN)/python tests/test_readme.py
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# The stamp comes last, so that a failed attempt is made again.
+.venv/created:
+	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv --clear .venv
+	touch $@
 
-.venv/book: pyproject.toml | $(BIN)/python
+.venv/book: pyproject.toml | .venv/created
 	$(BIN)/python -m pip install -e .
 	touch $@
 
-.venv/test: pyproject.toml | $(BIN)/python
+.venv/test: pyproject.toml | .venv/created
 	$(BIN)/python -m pip install -e ".[test]"
 	touch $@ .venv/book

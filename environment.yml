@@ -14,8 +14,9 @@ dependencies:
   - matplotlib-base>=3.9
   - numpy>=2
   - papermill>=2.6
-  - pillow>=10
+  - pillow>=10.1
   - platformdirs>=4
+  - psutil>=5.9
   - pydantic>=2.9
   - pyyaml>=6
   - safetensors>=0.5

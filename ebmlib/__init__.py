@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._base.former_names import add_former_modules
+
 if TYPE_CHECKING:
     from ._base.errors import EbmlibError
     from ._own_data.estimator import ContinualClassifier
@@ -20,6 +22,7 @@ _HOMES = {
     "RunSpec": "_runs.spec",
     "run": "_runs.runner",
 }
+add_former_modules()
 
 
 def __getattr__(name: str) -> Any:

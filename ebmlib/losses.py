@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ._base.former_names import former_names
 from ._base.parts import LOSSES, Part, Positive, by_name
 
 __all__ = ["hinge", "likelihood", "log", "square_exponential", "square_square"]
+__getattr__ = former_names("losses")
 
 Loss = Callable[[Tensor], Tensor]
 

@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ._base.class_layers import ClassLinear, ClassTable, normal_row
+from ._base.former_names import former_names
 from ._base.kernels import Linear
 from ._base.randomness import torch_stream
 from ._base.tensors import Labels, distinct, to_device
 
 __all__ = ["Classifier", "EnergyModel", "LateGate", "softmax_gate", "unit_gate"]
+__getattr__ = former_names("models")
 
 Gate = Callable[[Tensor], Tensor]
 
@@ -33,7 +35,7 @@ def softmax_gate(embedding: Tensor) -> Tensor:
 
 
 def _uniform(width: int, generator: torch.Generator) -> Tensor:
-    return torch.rand(width, generator=generator)
+    return torch.rand(width, generator=generator, dtype=torch.float32)
 
 
 class EnergyModel(nn.Module):

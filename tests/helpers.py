@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch.nn import functional as F
 
@@ -14,6 +15,7 @@ from ebmlib._data.noise import random_images
 from ebmlib._runs.approaches import build_learner, build_model
 from ebmlib._runs.runner import Training
 from ebmlib._runs.spec import benchmark_of
+from ebmlib._runs.store import Store
 
 CPU = torch.device("cpu")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -125,3 +127,18 @@ def learn_task(learner, labels, steps=5, shape=(5,)):
     for step in range(steps):
         learner.step(*batch(labels, shape, seed=step + 10 * labels[0]))
     return batch(labels, shape, seed=99)
+
+
+def interrupted(store, at, **settings):
+    run = training(**settings)
+    take_step = run.step
+
+    def step():
+        if run.learner.steps == at:
+            raise KeyboardInterrupt
+        return take_step()
+
+    run.step = step
+    store.mkdir(exist_ok=True)
+    with pytest.raises(KeyboardInterrupt):
+        run.finish(Store(store))

@@ -155,3 +155,11 @@ def test_building_and_training_leave_the_global_random_stream_alone():
     state = torch.get_rng_state()
     learner_for((3, 32, 32), benchmark="cifar10", method="bgd").step(*batch([0, 1], (3, 32, 32), 2))
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_fixed_gates_are_uniform_and_learned_ones_normal():
+    from scipy import stats
+
+    for network, law in (("end-fix", "uniform"), ("end", "norm")):
+        rows = make("cifar10", network, classes=50)[0].embedding.rows
+        assert stats.kstest(rows.detach().flatten(), law).pvalue > 0.001

@@ -1,5 +1,6 @@
 """Losses, negatives and metrics, on worked values."""
 
+from functools import partial
 from math import e, exp, log
 
 import numpy as np
@@ -26,6 +27,8 @@ FREE = [-log(exp(-0.5) + exp(-2)), -log(exp(-1) + exp(-0.25))]
         (losses.hinge, [0, 1.75]),
         (lambda energies: losses.hinge(energies, margin=2), [0.5, 2.75]),
         (losses.square_square, [0.25, 1 + 0.75**2]),
+        (partial(losses.square_square, margin=3), [0.25 + 1, 1 + 2.75**2]),
+        (partial(losses.square_exponential, gamma=1), [0.25 + 1 / e**2, 1 + exp(-0.25)]),
         (losses.square_exponential, [0.25 + 2.3 / e**2, 1 + 2.3 * exp(-0.25)]),
         (losses._difference, [-1.5 + 0.25 + 4, 0.75 + 1 + 0.0625]),
         (WAKES["square"].make(None).wake, [0.25, 1]),

@@ -1,5 +1,6 @@
 """Layers with a row for each class, which grow when classes arrive."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .kernels import Linear, uniform_by_fan_in
+from .machine import check_memory
 from .randomness import torch_stream
 from .tensors import Labels, to_device
 
@@ -14,6 +16,9 @@ Draw = Callable[[torch.Generator], Tensor]
 
 
 def _extended(rows: Tensor, classes: int, seed: int, name: str, draw: Draw) -> Tensor:
+    check_memory(
+        16 * classes * math.prod(rows.shape[1:]), f"{classes:,} classes", "Use a smaller width."
+    )
     new = [draw(torch_stream(seed, name, label)) for label in range(len(rows), classes)]
     grown = torch.cat([rows.detach(), torch.stack(new).to(rows)])
     return nn.Parameter(grown, rows.requires_grad) if isinstance(rows, nn.Parameter) else grown
@@ -55,8 +60,10 @@ class ClassLinear(Linear):
         self.out_features = classes
 
     def _draw(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
-        return uniform_by_fan_in(torch.empty(shape), self.in_features, generator)
+        return uniform_by_fan_in(
+            torch.empty(shape, dtype=torch.float32), self.in_features, generator
+        )
 
 
 def normal_row(width: int, generator: torch.Generator) -> Tensor:
-    return torch.randn(width, generator=generator)
+    return torch.randn(width, generator=generator, dtype=torch.float32)

@@ -1,8 +1,13 @@
 """Errors and messages."""
 
 import difflib
+import inspect
 import logging
-from collections.abc import Collection
+import traceback
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import takewhile
+from types import FrameType
 
 log = logging.getLogger("ebmlib")
 
@@ -13,6 +18,25 @@ class EbmlibError(Exception):
 
 class InputError(EbmlibError, ValueError):
     """An argument, setting or data set that ebmlib refuses."""
+
+
+class Notice(UserWarning):
+    """The result may be right, but it rests on an assumption that the user should check."""
+
+
+def notice(message: str) -> None:
+    """Warn, from the line of the caller's own code."""
+    frames = takewhile(_is_ours, traceback.walk_stack(inspect.currentframe()))
+    warnings.warn(message, Notice, stacklevel=sum(1 for _ in frames) + 1)
+
+
+def _is_ours(place: tuple[FrameType, int]) -> bool:
+    return place[0].f_globals.get("__name__", "").startswith(("ebmlib.", "contextlib"))
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if shown[most:] else "")
 
 
 def check_choice(kind: str, name: object, choices: Collection[str]) -> None:

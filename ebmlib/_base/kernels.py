@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .machine import instructions, processor
+from .machine import check_memory, instructions, processor
 
 _SMALLEST_ONEDNN_PRODUCT = 2**21  # multiplications; below this the call costs more than it saves
 
@@ -68,7 +68,11 @@ class Linear(nn.Linear):
     """`nn.Linear` through oneDNN, on the processors where that is faster."""
 
     def __init__(self, inputs: int, outputs: int, generator: torch.Generator) -> None:
-        super().__init__(inputs, outputs)
+        # Training keeps a gradient and two moments beside each weight.
+        check_memory(
+            16 * inputs * outputs, f"a layer of {inputs:,} by {outputs:,}", "Use a smaller width."
+        )
+        super().__init__(inputs, outputs, dtype=torch.float32)
         for tensor in (self.weight, self.bias):
             uniform_by_fan_in(tensor, inputs, generator)
 
@@ -87,7 +91,7 @@ class Conv(nn.Conv2d):
     def __init__(
         self, inputs: int, outputs: int, generator: torch.Generator, padding: int, stride: int = 1
     ) -> None:
-        super().__init__(inputs, outputs, 3, stride, padding)
+        super().__init__(inputs, outputs, 3, stride, padding, dtype=torch.float32)
         for tensor in self.parameters():
             uniform_by_fan_in(tensor, 9 * inputs, generator)
 

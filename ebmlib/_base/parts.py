@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-Count = Annotated[int, Field(gt=0)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
+# The upper ends are what int64 and float32 arithmetic can hold.
+Count = Annotated[int, Field(gt=0, le=10**15)]
+Positive = Annotated[float, Field(gt=0, le=1e38)]
+NonNegative = Annotated[float, Field(ge=0, le=1e38)]
 
 
 @dataclass(frozen=True, eq=False)

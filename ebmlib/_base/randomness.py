@@ -1,12 +1,15 @@
 """Named random streams."""
 
 import hashlib
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import NDArray
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 class _HashedSeed(ISeedSequence):
@@ -36,3 +39,29 @@ def derived_seed(seed: int, name: str, *counters: int) -> int:
 
 def torch_stream(seed: int, name: str, *counters: int, device: str = "cpu") -> torch.Generator:
     return torch.Generator(device).manual_seed(derived_seed(seed, name, *counters))
+
+
+class OwnRandomness(TorchDispatchMode):
+    """Gives a user's layers, such as dropout, a generator of their own, in this thread alone.
+
+    Seeding the global one would make other threads' random numbers repeat.
+    """
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self.generator = cache(lambda device: torch.Generator(device).manual_seed(seed))
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if torch.Tag.nondeterministic_seeded not in operator.tags or kwargs.get("generator"):
+            return operator(*args, **kwargs)
+        device = args[0].device if torch.is_tensor(args[0]) else kwargs.get("device") or "cpu"
+        packet = operator.overloadpacket
+        if any("generator" in name for name in packet.overloads()) or "generator" in str(
+            operator._schema
+        ):
+            with suppress(RuntimeError):  # no form of the operator takes these arguments
+                return packet(*args, **kwargs | {"generator": self.generator(str(device))})
+        return operator(*args, **kwargs)

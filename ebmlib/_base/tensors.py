@@ -1,5 +1,6 @@
 """Labels, batches, and the device that they go to."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .errors import InputError, check_choice
+from .errors import InputError, check_choice, notice
 
 # Labels and indices stay on the CPU, so that choosing among them never waits for a GPU.
 Labels = NDArray[np.int64]
@@ -22,14 +23,25 @@ def distinct(labels: Labels) -> tuple[Labels, Labels]:
     return present.nonzero()[0], (present.cumsum() - 1)[labels]
 
 
+def _too_old() -> str | None:
+    built = [int(number) for number in re.findall(r"sm_(\d+)", str(torch.cuda.get_arch_list()))]
+    major, minor = torch.cuda.get_device_capability()
+    if built and 10 * major + minor < min(built):
+        return f"this PyTorch has kernels from sm_{min(built)} on, and the GPU is sm_{major}{minor}"
+    return None
+
+
 def resolve_device(name: str) -> torch.device:
     check_choice("device", name, ("auto", "cpu", "cuda"))
     if name == "cpu":
         return torch.device("cpu")
-    if torch.cuda.is_available():
+    obstacle = _too_old() if torch.cuda.is_available() else "PyTorch finds no GPU"
+    if not obstacle:
         return torch.device("cuda")
     if name == "cuda":
-        raise InputError("device 'cuda' was asked for, but PyTorch finds no GPU. Use cpu or auto.")
+        raise InputError(f"device 'cuda' was asked for, but {obstacle}. Use cpu or auto.")
+    if torch.cuda.is_available():
+        notice(f"Using the CPU, since {obstacle}.")
     return torch.device("cpu")
 
 
@@ -45,11 +57,12 @@ def to_device(array: NDArray, device: torch.device) -> Tensor:
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    """Turn off dropout and BatchNorm updates, then give each module its mode back."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
+    """Turn off dropout and BatchNorm updates. A model that is already so is not written to."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
     try:
         yield
     finally:
-        for module, mode in modes:
-            module.training = mode
+        for module in training:
+            module.training = True

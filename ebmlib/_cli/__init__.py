@@ -1,11 +1,18 @@
 """The command line: arguments in, one clear message out."""
 
+import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
+from .._base.errors import EbmlibError, Notice
 from .arguments import parser
+
+
+def _show(message: Warning | str, *details: object, **more: object) -> None:
+    print(f"ebmlib: warning: {message}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,16 +20,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("ebmlib"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the output's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from .._base.errors import EbmlibError
+        from .._base.host import tune_process
         from . import commands
 
-        try:
+        tune_process()
+        with warnings.catch_warnings(action="default", category=Notice):
+            warnings.showwarning = _show
             getattr(commands, arguments.command)(arguments)
-            sys.stdout.flush()
-        except EbmlibError as error:
-            print(f"ebmlib: error: {error}", file=sys.stderr)
-            return 2
+        sys.stdout.flush()
+    except (EbmlibError, MemoryError) as error:
+        cause = error if isinstance(error, EbmlibError) else "memory ran out. Ask for less."
+        print(f"ebmlib: error: {cause}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("\nebmlib: interrupted. The same command resumes.", file=sys.stderr)
         return 130

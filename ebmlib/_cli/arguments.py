@@ -1,6 +1,8 @@
 """The commands and their flags. Nothing here imports PyTorch, so that `--help` is quick."""
 
 import argparse
+import math
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
@@ -15,6 +17,13 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text}")
     return int(text)
+
+
+def _minutes(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be a number above 0, not {text}")
 
 
 def _add_machine(parser: argparse.ArgumentParser) -> None:
@@ -70,6 +79,11 @@ def _add_run(run: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="ebm, ws-ebm, cls, ewc, online-ewc, si, lwf, mas, bgd, joint or gaussian",
     )
+    run.add_argument(
+        "--layout",
+        choices=("channels-first", "channels-last", "features"),
+        help="what the axes of an .npz's samples are",
+    )
     run.add_argument("--objective", choices=("softmax", "ebm"))
     run.add_argument("--stream", choices=("aware", "agnostic"))
     run.add_argument("--tasks", type=_count, metavar="N", help="number of tasks")
@@ -104,6 +118,9 @@ def parser() -> argparse.ArgumentParser:
     _add_selection(sweep)
     sweep.add_argument("--jobs", type=_count, metavar="N", help="runs at once (default: cores)")
     sweep.add_argument("--scheduler", metavar="ADDRESS", help="send the runs to a Dask cluster")
+    sweep.add_argument(
+        "--minutes", type=_minutes, default=math.inf, metavar="N", help="then stop, at a checkpoint"
+    )
     sweep.add_argument("--dry-run", action="store_true", help="list the runs and their cost")
     _add_machine(sweep)
 

@@ -6,8 +6,8 @@ from argparse import Namespace
 from typing import Any
 
 from .._base.errors import InputError, log
-from .._base.files import check_writable, write_atomically
-from .._base.host import training_settings
+from .._base.files import check_writable, write_tensors
+from .._base.host import isolated
 from .._base.paths import data_folder
 from .._base.tensors import resolve_device
 from .._benchmarks.cifar import CIFAR10
@@ -46,7 +46,9 @@ def run(arguments: Namespace) -> None:
     if arguments.data:
         from .._own_data import readers
 
-        spec, data = readers.prepare(arguments.data, **settings)
+        spec, data = readers.prepare(arguments.data, arguments.layout, **settings)
+    elif arguments.layout:
+        raise InputError("--layout describes your own data. Use it with --data.")
     else:
         spec, data = make_spec(**settings), None
     if (benchmark := benchmark_of(spec)).advice and (
@@ -59,9 +61,13 @@ def run(arguments: Namespace) -> None:
     names = task_names(spec, data.classes if data else None)
     if arguments.json:
         fields = record.model_dump(mode="json", exclude={"probes"})
-        print(json.dumps(fields | {"task_classes": names}))
+        print(
+            json.dumps(fields | {"task_classes": names} | ({"data": data.as_read} if data else {}))
+        )
     else:
         print(summary.as_text(record, names))
+        if data:
+            print(summary.what_was_read(data.as_read))
     if arguments.plot:
         summary.save_plot(record, names, arguments.plot)
 
@@ -88,6 +94,7 @@ def sweep(arguments: Namespace) -> None:
         threads=arguments.threads,
         workers=arguments.jobs,
         scheduler=arguments.scheduler,
+        minutes=arguments.minutes,
     )
 
 
@@ -127,7 +134,7 @@ def book(arguments: Namespace) -> None:
 
 def bench(arguments: Namespace) -> None:
     device, found = resolve_device(arguments.device), []
-    with training_settings(arguments.threads):
+    with isolated(device, arguments.threads):
         machine = provenance(device)
         for case in measure(arguments.cases, arguments.rounds, device):
             found.append(case)
@@ -144,10 +151,8 @@ def pretrain(arguments: Namespace) -> None:
     if path.is_dir():
         raise InputError(f"--out {path} is a folder. Name a file.")
     check_writable(path.parent, "the folder", "Choose another with --out.")
-    with training_settings(arguments.threads):
+    with isolated(device, arguments.threads):
         data, _ = CIFAR10.make()
-        content, accuracy = pretraining.pretrain(
-            data, arguments.epochs, 0, device, arguments.bfloat16
-        )
-    write_atomically(path, content)
-    print(f"CIFAR-10 test accuracy {accuracy:.2f}%. Wrote {path}.")
+        weights, notes = pretraining.pretrain(data, arguments.epochs, 0, device, arguments.bfloat16)
+    write_tensors(path, weights, notes)
+    print(f"CIFAR-10 test accuracy {notes['cifar10_accuracy']}%. Wrote {path}.")

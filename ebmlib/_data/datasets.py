@@ -1,8 +1,9 @@
 """Labelled arrays: MNIST, the octants toy, and what all data sets share."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ class Dataset:
     x_test: NDArray
     y_test: Labels
     classes: tuple[str, ...]
+    as_read: dict[str, Any] = field(default_factory=dict)  # for the user to check
 
     def fingerprint(self) -> str:
         return digest(self.x_train, self.y_train, self.x_test, self.y_test)

@@ -4,15 +4,14 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 from tqdm import tqdm
 
 from .._base.errors import EbmlibError
+from .._base.files import read_tensors
 from .._base.kernels import Conv, Linear
 from .._base.paths import EMBEDDED, data_folder
 from .._base.randomness import random_stream, torch_stream
@@ -37,7 +36,7 @@ def convolutions(seed: int = 0) -> nn.Sequential:
     generator = torch_stream(seed, "convolutions")
     layers: list[nn.Module] = [Conv(3, 16, generator, padding=1)]
     for channels in (16, 32, 64, 128):
-        layers += [nn.BatchNorm2d(channels), nn.ReLU()]
+        layers += [nn.BatchNorm2d(channels, dtype=torch.float32), nn.ReLU()]
         layers.append(Conv(channels, 2 * channels, generator, padding=1, stride=2))
     return nn.Sequential(*layers, nn.Flatten())
 
@@ -75,12 +74,13 @@ def load_frozen(source: Source = None) -> tuple[nn.Module, str]:
     """The network, and the digest of its weights."""
     path, network = locate(source), convolutions()
     try:
-        weights = _from_the_authors(path) if source else safetensors.torch.load_file(path)
+        weights = _from_the_authors(path) if source else read_tensors(path)[0]
         network.load_state_dict(weights)
         found = digest(*(weights[name].numpy() for name in sorted(weights)))
-    except (OSError, RuntimeError, TypeError, SafetensorError) as error:
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise EbmlibError(
-            f"{path} is cut off or holds other weights. Remove it, or run `ebmlib pretrain`."
+            f"{path} is cut off, damaged or holds other weights. Remove it, or "
+            "run `ebmlib pretrain`."
         ) from error
     return network.eval(), found
 
@@ -101,8 +101,8 @@ def outputs(network: nn.Module, images: NDArray, name: str, device: torch.device
 
 def pretrain(
     cifar10: Dataset, epochs: int, seed: int, device: torch.device, bfloat16: bool = False
-) -> tuple[bytes, float]:
-    """The authors' recipe. Returns a safetensors file and the test accuracy in percent."""
+) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """The authors' recipe. Returns the weights, and notes with the test accuracy in percent."""
     trunk = convolutions(seed)
     generator = torch_stream(seed, "head")
     head: list[nn.Module] = [Linear(1024, 2000, generator), nn.ReLU()]
@@ -122,6 +122,6 @@ def pretrain(
     predicted = outputs(network, cifar10.x_test, "cifar10", device).argmax(1).cpu().numpy()
     accuracy = 100 * float((predicted == cifar10.y_test).mean())
     weights = {name: tensor.cpu().contiguous() for name, tensor in trunk.state_dict().items()}
-    notes = {"format": 1, "epochs": epochs, "seed": seed, "cifar10_accuracy": round(accuracy, 2)}
+    notes = {"format": 2, "epochs": epochs, "seed": seed, "cifar10_accuracy": round(accuracy, 2)}
     notes["bfloat16"] = bfloat16
-    return safetensors.torch.save(weights, {key: str(notes[key]) for key in notes}), accuracy
+    return weights, {key: str(notes[key]) for key in notes}

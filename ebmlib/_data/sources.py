@@ -1,12 +1,14 @@
 """Files in the user's data folder: fetching them, and knowing when one has been replaced."""
 
 import hashlib
-import socket
 import tempfile
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
+from urllib.request import urlopen
+
+from tqdm import tqdm
 
 from .._base.errors import EbmlibError, log
 from .._base.files import write_atomically
@@ -14,22 +16,24 @@ from .._base.paths import store_folder
 
 
 def download(url: str, target: Path, md5: str | None, remedy: str) -> Path:
-    from torchvision.datasets.utils import download_url
-
     log.warning("Downloading %s", target)
-    timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(10)  # torchvision sets none, and would hang behind a firewall
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder, redirect_stdout(None):
-            download_url(url, folder, target.name, md5)
-            return Path(folder, target.name).replace(target)
-    except (OSError, RuntimeError, HTTPException) as error:
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            arriving, hasher = Path(folder, target.name), hashlib.md5(usedforsecurity=False)
+            with urlopen(url, timeout=10) as source, arriving.open("wb") as file:
+                bar = tqdm(total=source.length, unit="B", unit_scale=True, disable=None)
+                while part := source.read(2**20):
+                    hasher.update(part)
+                    bar.update(file.write(part))
+                bar.close()
+            if source.length or md5 not in (None, hasher.hexdigest()):
+                raise OSError("it is cut off, or its checksum differs")
+            return arriving.replace(target)
+    except (OSError, HTTPException) as error:
         raise EbmlibError(
             f"{target.name} is missing and its download failed ({error}). {remedy}"
         ) from error
-    finally:
-        socket.setdefaulttimeout(timeout)
 
 
 def signature(path: Path) -> str:
@@ -46,7 +50,7 @@ def remembered(path: Path, fingerprint: Callable[[], str], on_disk: bool = False
     """A file's fingerprint, computed once for each version of the file."""
     if (version := signature(path)) not in _KNOWN:
         note = store_folder() / f"{version}.source"
-        known = note.read_text() if on_disk and note.is_file() else ""
+        known = note.read_text(errors="replace") if on_disk and note.is_file() else ""
         _KNOWN[version] = known or fingerprint()
         if on_disk and not known:
             with suppress(OSError, EbmlibError):  # it only saves a few seconds next time

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from .._base.errors import InputError
 from .._base.kernels import product
+from .._base.machine import check_memory
 from .._base.parts import Count, Part, by_name
 from .._base.randomness import torch_stream
 from .._base.tensors import Shape
@@ -56,9 +57,14 @@ class RandomReLU(Raw):
 
     def __init__(self, shape: Shape, seed: int, width: Count) -> None:
         super().__init__((width,))
+        check_memory(
+            8 * width * math.prod(shape), f"{width:,} random features", "Use a smaller width."
+        )
         generator = torch_stream(seed, "random features")
-        self.register_buffer("weight", torch.randn(width, math.prod(shape), generator=generator))
-        self.register_buffer("bias", -torch.rand(width, generator=generator))
+        self.register_buffer(
+            "weight", torch.randn(width, math.prod(shape), generator=generator, dtype=torch.float32)
+        )
+        self.register_buffer("bias", -torch.rand(width, generator=generator, dtype=torch.float32))
         self.register_buffer("centre", torch.zeros(()))
 
     def fit(self, x: Tensor) -> None:
@@ -73,7 +79,9 @@ class RandomReLU(Raw):
 
 def _pooling(length: int) -> Tensor:
     """`[region, position]`: each position is shared between the two nearest regions' centres."""
-    places = ((torch.arange(length) + 0.5) * _REGIONS / length - 0.5).clamp(0, _REGIONS - 1)
+    places = ((torch.arange(length, dtype=torch.float32) + 0.5) * _REGIONS / length - 0.5).clamp(
+        0, _REGIONS - 1
+    )
     weights = (1 - (places - torch.arange(_REGIONS)[:, None]).abs()).clamp(min=0)
     return weights / weights.sum(1, keepdim=True)
 

@@ -1,7 +1,7 @@
 """An energy whose parameters are sums: streaming linear discriminant analysis."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._base.errors import InputError
 from .._base.kernels import product
+from .._base.machine import check_memory
 from .._base.parts import Part
 from .._base.tensors import Batch, Labels, to_device
 from .features import Raw
@@ -29,6 +30,8 @@ class GaussianLearner:
         self, features: Raw, shrinkage: Share, device: torch.device, dtype: torch.dtype
     ) -> None:
         size = features.size
+        if shrinkage < 1 and device.type == "cpu":
+            check_memory(20 * size**2, f"a covariance of {size:,} features", "Use a smaller width.")
         self.features, self.shrinkage = features.to(device, dtype), shrinkage
         self.device, self.dtype, self.steps = device, dtype, 0
         self.counts: Labels = np.zeros(0, dtype=np.int64)
@@ -57,6 +60,9 @@ class GaussianLearner:
     def end_task(self, batches: Iterable[Batch]) -> None:
         """Sums need no boundary."""
 
+    def for_prediction(self) -> Self:
+        return self
+
     def get_ready(self) -> None:
         self.solved()
 
@@ -68,8 +74,8 @@ class GaussianLearner:
             to_device(array, self.device)
             for array in (classes, places, new, new / (old + new), old * new / (old + new))
         )
-        indicators = (members == torch.arange(len(classes), device=self.device)[:, None]).double()
-        means = indicators @ features.double() / sizes[:, None]
+        means = self.means.new_zeros(len(classes), features.shape[1])
+        means = means.index_add_(0, members, features.double()) / sizes[:, None]
         shifts = means - self.means[rows]
         self.means[rows] += share[:, None] * shifts
         self.counts[classes] += new
@@ -128,6 +134,10 @@ class GaussianLearner:
 
     def _grow(self, classes: int) -> None:
         if (more := classes - len(self.counts)) > 0:
+            # Solving holds the means in five forms.
+            check_memory(
+                40 * classes * self.features.size, f"{classes:,} classes", "Use a smaller width."
+            )
             self.counts = np.append(self.counts, np.zeros(more, dtype=np.int64))
             self.means = torch.cat([self.means, self.means.new_zeros(more, self.features.size)])
 
@@ -143,7 +153,11 @@ class GaussianLearner:
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self._grow(len(state["gaussian:counts"]))
         for name, tensor in self._tensors().items():
+            if (state[name].shape, state[name].isfinite().all().item()) != (tensor.shape, True):
+                raise ValueError(f"{name} makes no sense")
             tensor.copy_(state[name])
+        if self.counts.min(initial=0) < 0:
+            raise ValueError("a count is negative")
         self.steps, self._solved = int(state["gaussian:steps"]), None
 
 

@@ -1,17 +1,19 @@
 """Sums over a batch of |per-sample gradient| ** power, without a pass per sample."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._base.kernels import product
+from .._base.kernels import Linear, product
 from .._base.tensors import evaluating
 
 Power = Literal[1, 2]
+_PLAIN = (nn.Linear.forward, Linear.forward, nn.Conv2d.forward)
 
 
 def _magnitude(tensor: Tensor, power: Power) -> Tensor:
@@ -37,12 +39,38 @@ def _convolution(layer: Any, x: Tensor, upstream: Tensor, power: Power) -> tuple
 def _has_shortcut(layer: nn.Module, x: Tensor, samples: int) -> bool:
     if len(x) != samples or not all(tensor.requires_grad for tensor in layer.parameters()):
         return False
-    if not isinstance(layer.weight, nn.Parameter):  # computed from others, as in weight norm
+    if not isinstance(layer.weight, nn.Parameter) or type(layer).forward not in _PLAIN:
         return False
     if isinstance(layer, nn.Conv2d):
         plain_padding = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
         return layer.groups == 1 and plain_padding
     return x.ndim == 2
+
+
+@contextmanager
+def _differentiable(model: nn.Module) -> Iterator[None]:
+    """cuDNN differentiates a recurrent layer only in training mode, so drop its dropout instead."""
+    layers = {layer: layer.dropout for layer in model.modules() if isinstance(layer, nn.RNNBase)}
+    for layer in layers:
+        layer.training, layer.dropout = True, 0.0
+    try:
+        yield
+    finally:
+        for layer, dropout in layers.items():
+            layer.training, layer.dropout = False, dropout
+
+
+def _uses(values: Tensor) -> Counter[Tensor]:
+    """How often each parameter enters the graph. A tied one may do so outside its layer."""
+    uses, visited, nodes = Counter[Tensor](), set(), [values.grad_fn]
+    while nodes:
+        node: Any = nodes.pop()
+        if hasattr(node, "variable"):
+            uses[node.variable] += 1
+        elif node is not None and node not in visited:
+            visited.add(node)
+            nodes += [below for below, _ in node.next_functions]
+    return uses
 
 
 def gradient_magnitudes(
@@ -56,26 +84,28 @@ def gradient_magnitudes(
     calls: dict[nn.Module, list[tuple[Tensor, Tensor]]] = {}
 
     def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        if not inputs:  # called by keyword
+            return output
         calls.setdefault(layer, []).append((inputs[0].detach(), output))
         return output.clone()  # an in-place ReLU must not overwrite what we differentiate
 
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-    hooks = [layer.register_forward_hook(note) for layer in layers]
+    hooks = [layer.register_forward_hook(note, prepend=True) for layer in layers]
     try:
-        with evaluating(model), torch.enable_grad():
+        with evaluating(model), _differentiable(model), torch.enable_grad():
             values = per_sample()
     finally:
         for hook in hooks:
             hook.remove()
 
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    uses = Counter(tensor for _, tensor in model.named_parameters(remove_duplicate=False))
+    uses = _uses(values)
     quick = {
         layer: seen[0]
         for layer, seen in calls.items()
         if len(seen) == 1
         and _has_shortcut(layer, seen[0][0], len(values))
-        and uses[layer.get_parameter("weight")] == 1
+        and all(uses[tensor] == 1 for tensor in layer.parameters())
     }
     sums: dict[Tensor, Tensor] = {}
     with torch.enable_grad():

@@ -1,8 +1,10 @@
 """The one training step that every method shares."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from . import closed_form
 from .closed_form import ClosedForm
 from .contrast import Contrast
 from .importance import Power, gradient_magnitudes
+from .protocol import is_finite
 from .schedules import Schedule
 from .updaters import Updater
 
@@ -53,6 +56,8 @@ class GradientLearner:
         self.steps = self.tasks_ended = self._task_start = 0
         self.old_classes: Labels = np.empty(0, dtype=np.int64)
         self._last_met: Labels = np.empty(0, dtype=np.int64)
+        for tensor in model.parameters():  # fused Adam ignores strides
+            tensor.data = tensor.data.contiguous()
         self.device = next(model.parameters()).device
         # Per-class tables are still empty, which tells them from the shared weights.
         self.shared: Sequence[str] = [
@@ -104,6 +109,11 @@ class GradientLearner:
         rows = self.rows(self.seen)
         with evaluating(self.model):
             return torch.cat([self.model.energy(part, rows) for part in x.split(_EVALUATION_BATCH)])
+
+    def for_prediction(self) -> Self:
+        twin, weights = copy.copy(self), self.model.state_dict(keep_vars=True).values()
+        twin.model = copy.deepcopy(self.model, {id(tensor): tensor for tensor in weights}).eval()
+        return twin
 
     def get_ready(self) -> None:
         pass
@@ -219,6 +229,10 @@ class GradientLearner:
         self._grow(len(own["last_met"]))
         self.model.load_state_dict(part("model"))
         self.steps, self.tasks_ended, self._task_start = own["counters"].tolist()
+        if not 0 <= self._task_start <= self.steps >= own["last_met"].numpy().max(initial=0):
+            raise ValueError("its counters make no sense")
         self._last_met, self.old_classes = own["last_met"].numpy(), own["old_classes"].numpy()
         for name, holder in (("updater", self.updater), ("regulariser", self.regulariser)):
             holder.state = {key: tensor.to(self.device) for key, tensor in part(name).items()}
+        if not is_finite(self, None):
+            raise ValueError("its weights are not finite")

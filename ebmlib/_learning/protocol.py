@@ -1,7 +1,7 @@
 """What the runner and the estimator ask of a learner, whether it takes gradients or sums."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
@@ -39,6 +39,9 @@ class Learner(Protocol):
         """All that training needs to go on exactly. Random streams follow from `steps`."""
 
     def restore(self, state: Mapping[str, Tensor]) -> None: ...
+
+    def for_prediction(self) -> Self:
+        """A twin on the same weights whose `energies` writes to nothing that this one holds."""
 
     def get_ready(self) -> None:
         """Do now whatever the first prediction would have to."""

@@ -1,35 +1,44 @@
 """The book's learner behind scikit-learn's conventions."""
 
 import copy
-import json
+import inspect
 import math
-import warnings
-from dataclasses import fields, replace
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import safetensors
 import torch
 from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state
 from torch import nn
 
 from .._base.errors import InputError, check_choice
-from .._base.files import read_tensors, write_tensors
-from .._base.tensors import resolve_device, to_device
+from .._base.host import isolated
+from .._base.tensors import Shape, resolve_device
 from .._runs.approaches import APPROACHES
-from .._runs.spec import LEGACY_VALUES, RunSpec, approach_of, make_spec
+from .._runs.spec import RunSpec, approach_of, make_spec
 from ..methods import METHODS
-from .arrays import as_features, as_labels, check_same_kind, chunks
-from .fitting import Fitted, column_names, conform, for_trunk, new_learner, numbered, train
-from .scaling import Scaling, scaling_for
+from . import saving
+from .arrays import as_array, as_features
+from .fitting import Fitted, new_learner, train
+from .labels import (
+    are_bytes,
+    as_labels,
+    check_classes,
+    check_same_kind,
+    joined,
+    numbered,
+    one_hot_width,
+)
+from .layout import are_text, channels_first, column_names, has_channels_last, say_what_was_assumed
+from .scale_checks import check_scale
+from .scaling import scaling_for
+from .trunks import with_channel
 
-FORMAT = 1
 # These shape what a fitted model keeps, so only `fit` can change them.
 _SETTINGS = ("method", "objective", "lr", "width", "strength", "shrinkage", "mirror", "network")
 
@@ -56,6 +65,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         shrinkage: For `gaussian`: how far the covariance moves towards a sphere, above 0 and up to
             1, which is the nearest class mean. By default 0.01.
         mirror: For patches: treat an image and its mirror image alike.
+        layout: What the axes of a sample are: `channels-first`, `channels-last`, or `features` for
+            anything that is no image. By default it follows from the shape.
         trunk: Your own `torch.nn.Module` from inputs to features. A copy of it is trained.
         device: `auto`, `cpu` or `cuda`.
     """
@@ -76,67 +87,106 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         mirror: bool | None = None,
         trunk: nn.Module | None = None,
         device: str = "auto",
+        layout: str | None = None,
     ) -> None:
         self.method, self.random_state, self.objective = method, random_state, objective
         self.iters, self.lr, self.batch_size, self.width = iters, lr, batch_size, width
         self.strength, self.trunk, self.device = strength, trunk, device
         self.features, self.shrinkage, self.mirror = features, shrinkage, mirror
+        self.layout = layout
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from an earlier release lacks the later parameters."""
+        super().__setstate__(vars(ContinualClassifier()) | state)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, and learn these samples as one task."""
         return self._learn(None, X, y)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Learn one more task, of new classes, old ones or both. `classes` is not needed."""
-        return self._learn(getattr(self, "_fitted", None), X, y)
+        """Learn one more task, of new classes, old ones or both.
+
+        `classes` is not needed. A class that it names is in `classes_` at once, with probability 0
+        until it has samples. A class that it leaves out is still welcome.
+        """
+        return self._learn(getattr(self, "_fitted", None), X, y, classes)
 
     def energy(self, X: Any) -> NDArray[np.float32]:
         """One energy per sample and class, in the order of `classes_`. Lower is likelier."""
         check_is_fitted(self)
-        fitted, x = self._fitted, conform(X, self._fitted)
-        device, order = fitted.learner.device, np.argsort(fitted.arrived)
-        parts = (to_device(fitted.scaling.apply(x[rows]), device) for rows in chunks(x))
-        return np.concatenate([fitted.learner.energies(p).cpu().numpy()[:, order] for p in parts])
+        return self._fitted.each_chunk(X, lambda energies: energies)
 
     def predict(self, X: Any) -> NDArray:
         """The label of lowest energy."""
-        lowest = self.energy(X).argmin(1)
+        check_is_fitted(self)
+        lowest = self._fitted.each_chunk(X, lambda energies: energies.argmin(1))
         return self.classes_[lowest]
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """The softmax of the negated energies. It is not calibrated between tasks."""
-        return softmax(-self.energy(X), axis=1)
+        check_is_fitted(self)
+        return self._fitted.each_chunk(X, lambda energies: softmax(-energies, axis=1))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of correct predictions."""
-        predicted = self.predict(X)
-        labels = as_labels(y, len(predicted))
-        check_same_kind(labels, self.classes_, "y")
+        check_is_fitted(self)
+        fitted = self._fitted
+        predicted = fitted.labels[fitted.each_chunk(X, lambda energies: energies.argmin(1))]
+        labels = as_labels(y, len(predicted), one_hot=bool(fitted.one_hot))
+        check_same_kind(labels, fitted.labels, "y")
+        if as_array(y, "y").ndim == 2:
+            one_hot_width(y, fitted.one_hot)
         return float(np.average(predicted == labels, weights=sample_weight))
 
-    def _learn(self, earlier: Fitted | None, X: Any, y: Any) -> Self:
-        x = conform(X, earlier) if earlier else for_trunk(as_features(X), self.trunk)
-        spec = self._spec(earlier, x.shape[1:])
-        labels = as_labels(y, len(x))
-        if (y.shape if hasattr(y, "shape") else np.asarray(y).shape)[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
-        numbers, arrived = numbered(labels, earlier.arrived if earlier else labels[:0])
-
-        if earlier:
-            scaling, learner = (
-                earlier.scaling.after(earlier.scaling, x),
-                copy.deepcopy(earlier.learner),
+    def _learn(self, earlier: Fitted | None, X: Any, y: Any, classes: Any = None) -> Self:
+        device = earlier.learner.device if earlier else resolve_device(self.device)
+        with isolated(device):
+            given = earlier.conform(X) if earlier else as_features(X)
+            x = given if earlier else with_channel(channels_first(given, self.layout), self.trunk)
+            spec = self._spec(earlier, x.shape[1:])
+            labels = as_labels(y, len(x), one_hot=bool(earlier and earlier.one_hot))
+            numbers, arrived = numbered(labels, earlier.arrived if earlier else labels[:0])
+            if earlier:
+                scaling = earlier.scaling.after(earlier.scaling, x)
+                fitted = replace(earlier, learner=copy.deepcopy(earlier.learner), scaling=scaling)
+            else:
+                fitted = self._started(spec, given.shape[1:], x, device)
+                fitted = replace(fitted, columns=column_names(X), as_bytes=are_bytes(y))
+            declared = np.array(fitted.declared)
+            if classes is not None and len(classes):
+                declared = joined(declared, as_labels(list(classes), len(classes), "classes"))
+                check_classes(len(np.unique(joined(arrived, declared, "classes"))))
+            fitted = replace(
+                fitted,
+                spec=spec,
+                arrived=arrived,
+                declared=np.unique(declared).tolist(),
+                one_hot=one_hot_width(y, fitted.one_hot),
             )
-            fitted = replace(earlier, spec=spec, learner=learner, scaling=scaling, arrived=arrived)
-        else:
-            shape, is_own = x.shape[1:], self.trunk is not None
-            scaling = scaling_for(spec).after(None, x, shared=is_own and x.ndim > 2)
-            learner = new_learner(spec, shape, self.trunk, resolve_device(self.device))
-            fitted = Fitted(spec, learner, scaling, shape, arrived, column_names(X), is_own)
-        iters = spec.iters if self.iters else approach_of(spec).iters_for(len(x), spec.batch_size)
-        train(fitted, scaling.apply(x), numbers, iters)
+            check_scale(x, fitted.scaling, is_first=not earlier)
+            iters = (
+                spec.iters if self.iters else approach_of(spec).iters_for(len(x), spec.batch_size)
+            )
+            train(fitted, fitted.scaling.apply(x), numbers, iters)
         return self._adopt(fitted)
+
+    def _started(self, spec: RunSpec, given: Shape, x: NDArray, device: torch.device) -> Fitted:
+        """Before any training. `given` is the shape in which the samples came."""
+        shape, is_own = x.shape[1:], self.trunk is not None
+        if not self.layout:
+            say_what_was_assumed(given, x, spec.network == "patches" and not self.features, is_own)
+        are_images = is_own and x.ndim > 2 and self.layout != "features"
+        return Fitted(
+            spec,
+            new_learner(spec, shape, self.trunk, device),
+            scaling_for(spec).after(None, x, shared=are_images),
+            shape,
+            arrived=np.empty(0),
+            columns=None,
+            has_own_trunk=is_own,
+            layout=self.layout,
+            channels_last=has_channels_last(given, self.layout),
+        )
 
     def _spec(self, earlier: Fitted | None, shape: tuple[int, ...]) -> RunSpec:
         check_choice("method", self.method, METHODS)
@@ -149,10 +199,14 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         else:
             seed = check_random_state(self.random_state).randint(2**31)
         settings = {name: getattr(self, name, None) for name in (*_SETTINGS, "iters", "batch_size")}
-        if usual := APPROACHES[METHODS[self.method].approach].network_for(shape):
+        if usual := APPROACHES[METHODS[self.method].approach].network_for(
+            () if self.layout == "features" else shape
+        ):
             settings["network"] = self.features or (earlier.spec.network if earlier else usual)
         elif self.features:
             raise InputError(f"features has no effect with method {self.method}. Leave it out.")
+        if earlier and self.layout not in (None, earlier.layout):
+            raise InputError("layout has changed since training began. Call `fit` to restart.")
         for name in _SETTINGS:
             if earlier and settings[name] not in (None, getattr(earlier.spec, name)):
                 name = "features" if name == "network" else name
@@ -164,61 +218,31 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted
-        self.classes_, self.n_features_in_ = np.sort(fitted.arrived), math.prod(fitted.shape)
+        self.classes_, self.n_features_in_ = fitted.labels, math.prod(fitted.shape)
+        if fitted.as_bytes:
+            self.classes_ = np.char.encode(fitted.labels, "utf-8", "surrogateescape")
         self.__dict__.pop("feature_names_in_", None)
-        if fitted.columns:
+        if are_text(fitted.columns):
             self.feature_names_in_ = np.array(fitted.columns, dtype=object)
         return self
 
     def save(self, path: Path | str) -> None:
         """Write a safetensors file from which training goes on exactly. It holds no code."""
         check_is_fitted(self)
-        fitted, parameters = self._fitted, self.get_params(deep=False)
+        parameters = self.get_params(deep=False)
         del parameters["trunk"], parameters["device"]
         if not isinstance(self.random_state, Integral | None):
-            parameters["random_state"] = fitted.spec.seed
-        notes = {
-            "format": FORMAT,
-            "parameters": parameters,
-            "spec": fitted.spec.model_dump(mode="json", exclude_none=True),
-            "shape": fitted.shape,
-            "labels": fitted.arrived.tolist(),
-            "label_type": fitted.arrived.dtype.str,
-            "columns": fitted.columns,
-            "has_own_trunk": fitted.has_own_trunk,
-        }
-        scaling = {name: torch.tensor(array) for name, array in vars(fitted.scaling).items()}
-        text = json.dumps(notes, default=lambda number: number.item())
-        write_tensors(Path(path).expanduser(), fitted.learner.state() | scaling, {"ebmlib": text})
+            parameters["random_state"] = self._fitted.spec.seed
+        with isolated(self._fitted.learner.device):
+            saving.save(Path(path).expanduser(), self._fitted, parameters)
 
     @classmethod
     def load(cls, path: Path | str, trunk: nn.Module | None = None, device: str = "auto") -> Self:
         """Read a saved estimator. If it had your own trunk, pass one of the same architecture."""
-        try:
-            tensors, metadata = read_tensors(Path(path).expanduser())
-            notes = json.loads(metadata["ebmlib"])
-            if notes["format"] > FORMAT:
-                raise InputError(f"{path} is from a newer ebmlib. Upgrade to read it.")
-            if notes["has_own_trunk"] != (trunk is not None):
-                remedy = "Pass one like it as `trunk`" if trunk is None else "Leave out `trunk`"
-                had = "with" if trunk is None else "without"
-                raise InputError(f"{path} was saved {had} a trunk of your own. {remedy}.")
-            estimator = cls(**notes["parameters"], trunk=trunk, device=device)
-            spec, shape = make_spec(**LEGACY_VALUES | notes["spec"]), tuple(notes["shape"])
-            learner = new_learner(spec, shape, trunk, resolve_device(device))
-            learner.restore(tensors)
-            ranges = (tensors[field.name].numpy().copy() for field in fields(Scaling))
-            scaling = scaling_for(spec)(*ranges)
-            arrived = np.array(notes["labels"], dtype=notes["label_type"])
-            fitted = Fitted(
-                spec, learner, scaling, shape, arrived, notes["columns"], trunk is not None
+        with isolated(where := resolve_device(device)):
+            fitted, parameters = saving.load(Path(path).expanduser(), trunk, where)
+        for name in parameters:
+            check_choice(
+                f"parameter in {path}", name, inspect.signature(ContinualClassifier).parameters
             )
-        except InputError:
-            raise
-        except RuntimeError as error:
-            raise InputError(f"the weights in {path} do not fit this trunk: {error}") from error
-        except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{path} is missing, cut off or not a saved estimator ({error})."
-            ) from error
-        return estimator._adopt(fitted)
+        return cls(**parameters, trunk=trunk, device=device)._adopt(fitted)

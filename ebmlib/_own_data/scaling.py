@@ -22,6 +22,7 @@ class Scaling:
     low: NDArray[np.float64]
     span: NDArray[np.float64]
     centre: NDArray[np.float64]
+    per_feature: ClassVar[bool] = True
 
     @classmethod
     def after(cls, earlier: "Scaling | None", x: NDArray, shared: bool = False) -> "Scaling":
@@ -64,6 +65,7 @@ class _Frozen(Scaling):
 class _Linear(Scaling):
     """One unit for all features, and no bending: only so that float32 can hold them."""
 
+    per_feature = False
     _axes: ClassVar[int | None] = 0
 
     @classmethod

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import metrics
+from .._base.machine import check_memory
 from .._base.tensors import Labels
 from .._data.tasks import Samples, TaskData
 from .._learning.protocol import Learner
@@ -23,6 +24,9 @@ class Answers:
 
     @classmethod
     def of(cls, learner: Learner, samples: Samples, positions: Labels) -> "Answers":
+        check_memory(
+            16 * len(positions) * len(learner.seen), "scoring a task", "Set evaluation_limit."
+        )
         energies = [learner.energies(x).cpu() for x, _ in samples.batches(positions)]
         return cls(torch.cat(energies), learner.seen, samples.labels[positions])
 

@@ -1,6 +1,7 @@
 """The result of a run, and its JSON form."""
 
 import base64
+import hashlib
 import io
 import json
 import platform
@@ -21,7 +22,7 @@ from .._base.machine import instructions, processor
 from .._base.paths import ROOT
 from .spec import LEGACY_VALUES, RunSpec
 
-FORMAT = 1
+FORMAT = 2  # 1 has no checksum
 
 
 class Record(BaseModel):
@@ -93,10 +94,11 @@ class Record(BaseModel):
         """A probe's measurements, in the order taken."""
         if name not in self.probes:
             raise InputError(f"this run has no probe {name!r}. Run it with probes=[{name!r}].")
-        return [
-            np.load(io.BytesIO(zlib.decompress(base64.b64decode(text))), allow_pickle=False)
-            for text in self.probes[name]
-        ]
+        try:
+            packed = [zlib.decompress(base64.b64decode(text)) for text in self.probes[name]]
+        except (ValueError, zlib.error) as error:
+            raise InputError(f"probe {name!r} is damaged. Run with recompute=True.") from error
+        return [np.load(io.BytesIO(content), allow_pickle=False) for content in packed]
 
 
 def pack(array: NDArray) -> str:
@@ -105,10 +107,35 @@ def pack(array: NDArray) -> str:
     return base64.b64encode(zlib.compress(buffer.getvalue(), 9)).decode()
 
 
+def _checksum(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def from_json(fields: dict[str, Any]) -> Record:
+    """Raises `ValueError` if the checksum fails, or what is read makes no sense."""
+    checksum = fields.pop("checksum", None)
+    if (checksum or fields["format"] != 1) and checksum != _checksum(fields):
+        raise ValueError("its checksum does not match")
+    record = Record.model_validate(fields)
+    matrices = np.array([record.accuracy_matrix, record.task_il_matrix])
+    done = len(record.accuracy_matrix)
+    summaries = {name: getattr(record, name) for name in Record.model_computed_fields}
+    if not (
+        matrices.size == 2 * done * record.spec.tasks
+        and ((matrices >= 0) & (matrices <= 100)).all()
+        and done == len(record.entropy) == len(record.predicted_counts) <= record.spec.tasks
+        and all(abs((fields.get(name, x) or 0) - (x or 0)) < 1e-9 for name, x in summaries.items())
+    ):
+        raise ValueError("its numbers contradict each other")
+    return record
+
+
 def to_json(record: Record) -> str:
     """One field per line, so that a record reads well in a diff."""
     fields = record.model_dump(mode="json")
     fields["spec"] = record.spec.model_dump(mode="json", exclude_none=True)
+    fields["format"] = FORMAT
+    fields["checksum"] = _checksum(fields)
     lines = (f'"{name}": {json.dumps(fields[name], separators=(",", ":"))}' for name in fields)
     return "{\n" + ",\n".join(lines) + "\n}\n"
 

@@ -11,8 +11,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from .. import metrics
-from .._base.errors import InputError, log
-from .._base.host import training_settings
+from .._base.errors import log
+from .._base.host import check_threads, isolated
+from .._base.machine import check_memory
 from .._base.randomness import random_stream
 from .._base.tensors import resolve_device
 from .._benchmarks.benchmark import Setup
@@ -22,12 +23,29 @@ from .._learning.protocol import Learner, is_finite
 from .approaches import dtype_of
 from .evaluation import evaluate
 from .probes import PROBES, check_probe
-from .record import Record, pack, provenance
+from .record import FORMAT, Record, pack, provenance
 from .spec import RunSpec, approach_of, benchmark_of, describe, revisions
 from .store import Store
 
 CHECKPOINT_SECONDS = 120.0
 _STEPS_BETWEEN_CHECKS = 100  # looking at the weights makes a GPU wait, so do it rarely
+
+
+class OutOfTimeError(Exception):
+    """The deadline has passed. The run's checkpoint is stored."""
+
+
+def _check_size(spec: RunSpec, data: Dataset) -> None:
+    samples, classes = len(data.y_train), len(data.classes)
+    if benchmark_of(spec).repeats_classes:
+        samples, classes = samples * spec.tasks, classes * spec.tasks
+    tables = 64 * samples + 100 * spec.tasks * (spec.tasks + classes)
+    check_memory(tables, f"{spec.tasks:,} tasks", "Use fewer.")
+    # Only the agnostic stream draws with replacement, so elsewhere a task bounds its batches.
+    drawn = spec.stream == "agnostic" and spec.optimiser
+    rows = spec.batch_size if drawn else min(spec.batch_size, samples // spec.tasks)
+    size = 16 * rows * (data.x_train[0].size + min(spec.width or 0, 10_000))
+    check_memory(size, f"a batch of {rows:,}", "Use a smaller batch_size.")
 
 
 def in_tasks(spec: RunSpec, data: Dataset, device: torch.device) -> TaskData:
@@ -49,6 +67,7 @@ class Training:
     def __init__(
         self, spec: RunSpec, data: Dataset, device: torch.device, probes: Collection[str] = ()
     ) -> None:
+        _check_size(spec, data)
         self.spec, self.data = spec, in_tasks(spec, data, device)
         self.stream = approach_of(spec).stream(spec, self.data.train.bounds)
         self.learner: Learner = approach_of(spec).learner(spec, self.data.input_shape, device)
@@ -66,7 +85,9 @@ class Training:
         augment = random_stream(self.spec.seed, "augmentation", step) if augments else None
         return self.learner.step(*self.data.train.batch(self.stream.positions(step), augment))
 
-    def finish(self, store: Store | None = None, progress: bool = False) -> Record:
+    def finish(
+        self, store: Store | None = None, progress: bool = False, deadline: float = math.inf
+    ) -> Record:
         """Train to the end. With a store, start from its checkpoint and keep one there."""
         if store:
             self._resume(store)
@@ -93,10 +114,13 @@ class Training:
                 task_ends = learner.steps % spec.iters == 0
                 if task_ends:
                     self._measure(task, bar)
-                is_due = task_ends or time.monotonic() - saved_at > CHECKPOINT_SECONDS
-                if store and is_due and learner.steps < total:
+                is_late = time.time() > deadline
+                is_due = task_ends or is_late or time.monotonic() - saved_at > CHECKPOINT_SECONDS
+                if store and is_due and learner.steps < total and not record.diverged:
                     store.save_checkpoint(record, learner.state() | self._vectors)
                     saved_at = time.monotonic()
+                    if is_late:
+                        raise OutOfTimeError
                 bar.update()
         record.parameters = sum(tensor.numel() for tensor in learner.parameters.values())
         record.train_seconds = round(record.train_seconds, 3)
@@ -150,14 +174,26 @@ class Training:
         ).cpu()
 
     def _resume(self, store: Store) -> None:
-        wanted = self.record.probes
+        spec, wanted = self.spec, self.record.probes
         under_way = [name for name in wanted if not PROBES[name].only_at_the_end]
-        if checkpoint := store.load_checkpoint(self.spec, under_way):
-            self.record, tensors = checkpoint
-            self.record.probes = dict(sorted((wanted | self.record.probes).items()))
+        if not (checkpoint := store.load_checkpoint(spec, under_way)):
+            return
+        record, tensors = checkpoint
+        try:
             self.learner.restore(tensors)
-            self._vectors = {name: tensors[name].clone() for name in tensors if ":" not in name}
-            log.warning("Resuming %s at step %d.", describe(self.spec), self.learner.steps)
+            vectors = {name: tensors[name].clone() for name in tensors if ":" not in name}
+            is_whole = vectors.keys() >= self._vectors.keys()
+            if not is_whole or self.learner.steps // spec.iters != len(record.accuracy_matrix):
+                raise ValueError("it contradicts its record")
+        except (RuntimeError, ValueError, KeyError):
+            store.discard_checkpoint(spec)
+            self.learner = approach_of(spec).learner(
+                spec, self.data.input_shape, self.learner.device
+            )
+            return
+        self.record, self._vectors = record, vectors
+        record.format, record.probes = FORMAT, dict(sorted((wanted | record.probes).items()))
+        log.warning("Resuming %s at step %d.", describe(spec), self.learner.steps)
 
 
 def _with_its_data(spec: RunSpec) -> tuple[RunSpec, Dataset]:
@@ -204,10 +240,10 @@ def run_on(
     recompute: bool = False,
     probes: Collection[str] = (),
     progress: bool = True,
+    deadline: float = math.inf,
 ) -> Record:
     where = resolve_device(device)
-    if threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}.")
+    check_threads(threads)
     probes = [probes] if isinstance(probes, str) else probes
     for name in probes:
         check_probe(name, spec)
@@ -221,7 +257,7 @@ def run_on(
     if record := stored():
         return record
     store.check_writable()
-    with training_settings(threads):
+    with isolated(where, threads):
         if data is None:
             spec, data = _with_its_data(spec)
         with store.claim(spec):
@@ -230,6 +266,6 @@ def run_on(
             # Replacing a record must not lose the probes that it held.
             earlier = store.find(spec)
             wanted = {*probes, *(earlier.probes if earlier else ())}
-            record = Training(spec, data, where, wanted).finish(store, progress)
+            record = Training(spec, data, where, wanted).finish(store, progress, deadline)
             store.save(record)
     return record

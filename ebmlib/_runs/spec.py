@@ -113,6 +113,13 @@ class RunSpec(_WithSettings):
         approach_of(self).check(self)
         return self
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle from an earlier release lacks the later fields."""
+        state["__dict__"] = (
+            dict.fromkeys(type(self).model_fields) | LEGACY_VALUES | state["__dict__"]
+        )
+        super().__setstate__(state)
+
     @property
     def key(self) -> str:
         """The SHA-256 of the spec's canonical JSON. Stores find runs by it."""

@@ -7,22 +7,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-import safetensors
-from filelock import FileLock, Timeout
 from torch import Tensor
 
 from .._base.errors import EbmlibError, log
-from .._base.files import check_writable, read_tensors, write_atomically, write_tensors
+from .._base.files import check_writable, held, read_tensors, write_atomically, write_tensors
 from .._base.paths import PUBLISHED_RUNS, store_folder
 from .._benchmarks.benchmark import BENCHMARKS
 from .._data import cifar
-from .record import FORMAT, Record, to_json
+from .record import FORMAT, Record, from_json, to_json
 from .spec import RunSpec, benchmark_of, describe, revisions
 
 State = Literal["done", "missing", "stale"]
 Checkpoint = tuple[Record, dict[str, Tensor]]
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2  # 1 has no checksum
 
 
 def _stem(spec: RunSpec) -> str:
@@ -41,7 +39,7 @@ def _refuse_newer(path: Path, found: object, known: int) -> None:
 def _parse(text: str, path: Path, spec: RunSpec) -> Record:
     fields = json.loads(text)
     _refuse_newer(path, fields["format"], FORMAT)
-    record = Record.model_validate(fields)
+    record = from_json(fields)
     if record.spec != spec:
         raise ValueError("it holds another run")
     return record
@@ -95,7 +93,9 @@ class Store:
             yield (here := benchmark.here(**benchmark.chosen(spec)))
             if benchmark.download and not cifar.on_disk(benchmark.download):
                 with suppress(OSError):  # with no copy here, that of a cluster's workers counts
-                    images = self._fingerprint_note(spec).read_text().partition("+")[0]
+                    images = (
+                        self._fingerprint_note(spec).read_text(errors="replace").partition("+")[0]
+                    )
                     yield images + "".join(here.partition("+")[1:])
 
     def _records(self, spec: RunSpec) -> Iterator[Record]:
@@ -107,14 +107,14 @@ class Store:
 
     def _read(self, path: Path, spec: RunSpec) -> Record | None:
         try:
-            record = _parse(path.read_text(), path, spec)
+            record = _parse(path.read_text(encoding="utf-8"), path, spec)
             if not record.diverged and record.accuracy is None:
                 raise ValueError("tasks are missing")
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             raise EbmlibError(f"cannot read {path}: {error.strerror}. Check --store.") from error
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             self._set_aside(path)
             return None
         return record
@@ -128,24 +128,12 @@ class Store:
 
     @contextmanager
     def claim(self, spec: RunSpec) -> Iterator[None]:
-        """Hold a run against other processes. The system frees the lock if this one dies."""
-        path = self.folder / f"{_stem(spec)}.lock"
-        lock = FileLock(path)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            log.warning("Another process is running %s. Waiting for it.", describe(spec))
-            lock.acquire(poll_interval=0.5)
-        except OSError as error:
-            raise EbmlibError(f"cannot write {path}: {error.strerror}. Check --store.") from error
-        try:
-            for leftover in self.folder.glob(f"{_stem(spec)}.*.partial"):
+        """Hold a run against other processes."""
+        waiting = f"Another process is running {describe(spec)}. Waiting for it."
+        with held(self.folder / f"{_stem(spec)}.lock", waiting) as is_alone:
+            for leftover in self.folder.glob(f"{_stem(spec)}.*.partial") if is_alone else ():
                 shutil.rmtree(leftover, ignore_errors=True)
             yield
-        finally:
-            with suppress(OSError):
-                path.unlink()
-            lock.release()
 
     def _checkpoint_path(self, spec: RunSpec) -> Path:
         return self.folder / f"{_stem(spec)}.checkpoint"
@@ -154,6 +142,9 @@ class Store:
         notes = {"format": str(CHECKPOINT_FORMAT), "record": to_json(record)}
         write_tensors(self._checkpoint_path(record.spec), tensors, notes)
 
+    def discard_checkpoint(self, spec: RunSpec) -> None:
+        self._set_aside(self._checkpoint_path(spec))
+
     def load_checkpoint(self, spec: RunSpec, probes: Collection[str]) -> Checkpoint | None:
         path = self._checkpoint_path(spec)
         if not path.exists():
@@ -161,8 +152,10 @@ class Store:
         try:
             tensors, notes = read_tensors(path)
             _refuse_newer(path, int(notes["format"]), CHECKPOINT_FORMAT)
+            if notes["format"] != "1" and "checksum" not in notes:
+                raise ValueError("its checksum is missing")
             record = _parse(notes["record"], path, spec)
-        except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError):
             self._set_aside(path)
             return None
         if record.revisions != revisions(spec) or not set(probes) <= record.probes.keys():

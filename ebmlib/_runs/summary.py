@@ -4,7 +4,7 @@ import io
 import textwrap
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -95,3 +95,11 @@ def save_plot(record: Record, names: Names, path: Path) -> None:
             "The font lacks some characters of your class names. Set font.family in matplotlibrc."
         )
     write_atomically(path, content.getvalue())
+
+
+def what_was_read(facts: Mapping[str, Any]) -> str:
+    train, test = (sum(facts["counts"][split]) for split in ("train", "test"))
+    return (
+        f"Read {len(facts['classes'])} classes of size {' x '.join(map(str, facts['size']))}: "
+        f"{train:,} samples to train on, and {test:,} to score ({facts['scored_on']})"
+    )

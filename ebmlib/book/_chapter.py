@@ -13,6 +13,7 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError, create_model, field_validator
 
 from .._base.errors import EbmlibError, InputError, check_choice, count
+from .._base.host import tune_process
 from .._base.tensors import resolve_device
 from .._benchmarks.benchmark import BENCHMARKS
 from .._own_data import readers
@@ -61,7 +62,7 @@ class _Parameters(BaseModel):
 def _injected_names(namespace: Mapping[str, Any]) -> list[str]:
     """Papermill only warns about a mistyped name. Its cell is in IPython's history: read it."""
     cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
-    return re.findall(r"^(\w+) = ", "\n".join(cells), flags=re.MULTILINE)
+    return re.findall(r"^(?!PAPERMILL_)(\w+) = ", "\n".join(cells), flags=re.MULTILINE)
 
 
 class Results(list[Result]):
@@ -93,6 +94,7 @@ class Chapter:
         self._spent, self._store = 0.0, Store(as_published=self.is_published)
         self._fresh: dict[RunSpec, Record] = {}
         torch.set_num_threads(1)  # as in the published runs; chapters also run side by side
+        tune_process()
         use_style()
 
     def __getattr__(self, name: str) -> Any:

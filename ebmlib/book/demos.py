@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import losses
-from .._base.host import training_settings
+from .._base.host import isolated
 from .._base.kernels import Linear
 from .._base.randomness import torch_stream
 from .._base.tensors import Labels, resolve_device
@@ -30,7 +30,7 @@ def digits(wanted: Sequence[int], count: int, device: str) -> tuple[Tensor, Labe
 def ebm_before_the_last_task(iters: int, width: int, seed: int, device: str) -> EnergyModel:
     """A float64 EBM that has learned digits 0 to 7, and has room for 8 and 9."""
     spec = make_spec(iters=iters, width=width, seed=seed, precision="float64", lr=1e-3)
-    with training_settings(threads=1):
+    with isolated(resolve_device(device), threads=1):
         training = Training(spec, mnist(), resolve_device(device))
         for _ in range(4 * iters):
             training.step()

@@ -108,3 +108,8 @@ def test_the_manuals_new_method_runs_and_differs_from_plain_training(store):
     assert list(store.glob("*stay-close*.json"))
     plain = runner.run(runner.RunSpec(method="cls", objective="ebm", iters=50))
     assert 20 < float(done.stdout) != round(plain.accuracy, 2)
+
+
+def test_papermills_own_parameters_are_no_mistake():
+    history = ['# Parameters\nPAPERMILL_INPUT_PATH = "a"\niters = 5\n']
+    assert Chapter(DEFAULTS | {"In": history, "iters": 5}).iters == 5

@@ -187,3 +187,30 @@ def test_regularisers_beat_plain_training_when_permutations_share_labels():
     plain = accuracy(method="cls")
     assert accuracy(method="ewc", strength=30) > plain + 15
     assert accuracy(method="si", strength=1) > plain + 15
+
+
+def test_si_adds_up_its_tasks_counts_only_the_loss_and_stays_positive():
+    learner = learner_for(method="si", lr=0.3, strength=0.5)
+    learner.meet(np.arange(4))
+    omegas, clamped = [torch.zeros_like(tensor) for tensor in snapshot(learner)], False
+    for labels in ([0, 1], [2, 3], [0, 3]):
+        start, paths = snapshot(learner), [torch.zeros_like(omega) for omega in omegas]
+        for step in range(6):
+            (x, y), before = batch(labels, seed=step), snapshot(learner)
+            loss = cross_entropy(learner.model)(x, y)
+            gradients = torch.autograd.grad(loss, list(learner.parameters.values()))
+            learner.step(x, y)
+            for path, g, a, b in zip(paths, gradients, before, snapshot(learner), strict=True):
+                path += g * (a - b)
+        for omega, path, a, b in zip(omegas, paths, start, snapshot(learner), strict=True):
+            omega += path / ((b - a) ** 2 + 0.1)
+            clamped |= bool((omega < -1e-6).any())
+            omega.clamp_(min=0)
+        learner.end_task([])
+    assert clamped
+    torch.testing.assert_close(learner.regulariser.importances(learner.parameters), omegas)
+
+
+def test_joint_training_forgets_nothing():
+    joint, plain = (training(method=m, iters=200, lr=0.02).finish() for m in ("joint", "cls"))
+    assert joint.accuracy > 80 > 50 > plain.accuracy

@@ -11,7 +11,7 @@ from helpers import cli_error, cli_json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from PIL import Image
+from PIL import Image, features
 
 import ebmlib
 from ebmlib._cli import main
@@ -104,6 +104,7 @@ FORMS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:Skipping files")
 @settings(derandomize=True, deadline=None, max_examples=8)
 @given(st.permutations(FORMS), st.sampled_from([("", ""), ("train", "test"), ("Training", "val")]))
 def test_an_untidy_folder_reads_like_its_arrays(tmp_path_factory, forms, splits):
@@ -220,3 +221,63 @@ def test_a_damaged_array_of_names_is_a_clear_error(tmp_path, capsys):
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("classes.npy", b"\x93NUMPY\x01\x00\x76")
     assert "cut off or not an .npz" in cli_error(capsys, *command(path, 2))
+
+
+def test_what_was_read_is_reported(tmp_path, capsys):
+    root = image_folder(tmp_path / "images", ("train/train", "test/test"))
+    found = cli_json(capsys, *command(root))["data"]
+    assert (found["classes"], found["size"]) == (NAMES, [1, 6, 6])
+    assert (found["counts"]["train"], found["splits"]) == ([8] * 4, {"train": 32, "test": 8})
+    assert main(command(root)) == 0
+    assert "Read 4 classes of size 1 x 6 x 6: 32 samples" in capsys.readouterr().out
+
+
+def test_what_is_left_out_is_named(tmp_path, capsys):
+    def notices(path):
+        assert main(command(path)) == 0
+        return capsys.readouterr().err
+
+    unlabelled = plus(image_folder(tmp_path / "a", ("train", "train")), "test", "1.png")
+    assert "they have no labels" in notices(unlabelled)
+    partly = split_arrays() | {"x_test": X[Y > 0], "y_test": Y[Y > 0]}
+    assert "no sample to score for '0'" in notices(npz(tmp_path, **partly))
+    assert "Ignoring 'held_out'" in notices(npz(tmp_path, x=X, y=Y, held_out=X))
+    assert "warning" not in notices(image_folder(tmp_path / "b"))
+
+
+def test_dim_16_bit_images_keep_their_contrast(tmp_path):
+    def dim(row, image):
+        return Image.fromarray(np.asarray(image).astype(np.uint16)), "png"
+
+    assert fingerprint(image_folder(tmp_path / "a", save=dim)) == fingerprint(
+        npz(tmp_path, x=X, y=Y)
+    )
+
+
+@pytest.mark.parametrize("suffix", ["avif", "jp2", "tga", "jfif"])
+def test_every_format_of_pillows_is_read(suffix, tmp_path):
+    if suffix == "avif" and "avif" not in features.get_supported():
+        pytest.skip("this Pillow has no AVIF")
+    root = image_folder(tmp_path, save=lambda row, image: (image, suffix if row % 2 else "png"))
+    assert readers.read(root).as_read["splits"] == {"train": 40}
+
+
+@pytest.mark.parametrize("suffix", ["tiff", "png"])
+def test_a_turned_image_keeps_its_proportions(suffix, tmp_path):
+    upright, exif = Image.fromarray(X[:2].reshape(12, 6)), Image.Exif()
+    exif[274] = 6
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        upright.rotate(90, expand=True).save(tmp_path / name / f"1.{suffix}", exif=exif)
+    assert (readers.read(tmp_path).x_train[0, 0] == np.asarray(upright)).all()
+
+
+def test_odd_metadata_does_not_stop_an_image(tmp_path):
+    clean = fingerprint(image_folder(tmp_path))
+    Image.fromarray(X[0]).save(tmp_path / NAMES[0] / "0.png", exif=b"Exif\0\0not a table")
+    assert fingerprint(tmp_path) == clean
+
+
+def test_a_sound_file_of_another_type_is_not_called_damaged(tmp_path, capsys):
+    np.save(tmp_path / "x.npy", X)
+    assert "kind of file that is not supported" in cli_error(capsys, *command(tmp_path / "x.npy"))

@@ -20,6 +20,7 @@ def result(accuracies, **settings):
         matrix = [] if accuracy is None else [[accuracy] * 5] * 5
         spec = entry.spec(seed)
         fields = {"accuracy_matrix": matrix, "task_il_matrix": matrix, "provenance": {}}
+        fields |= {"entropy": [0] * len(matrix), "predicted_counts": [[]] * len(matrix)}
         records.append(Record(spec=spec, revisions=revisions(spec), diverged=not matrix, **fields))
     return Result(entry, records)
 

@@ -5,16 +5,19 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import count
 from threading import Thread
 
+import psutil
 import pytest
-from helpers import cli_error, cli_json, results, tiny_spec
+from distributed import LocalCluster
+from helpers import REPOSITORY, cli_error, cli_json, results, tiny_spec
 
 import ebmlib
 from ebmlib import EbmlibError
 from ebmlib._cli import main
 from ebmlib._learning.schedules import WAKES
-from ebmlib._papers import sweep
+from ebmlib._papers import sweep, workers
 from ebmlib._papers.experiments import Job
 from ebmlib._runs.store import Store
 
@@ -80,7 +83,7 @@ def test_every_run_arrives_once_when_a_dask_worker_dies(store, tmp_path):
             time.sleep(0.05)
         address = json.loads(address_file.read_text())["address"]
         disks = [tmp_path / "first", tmp_path / "second"]
-        workers = [
+        started = [
             dask("worker", address, "--nthreads", "1", "--no-nanny", EBMLIB_STORE=str(disk))
             for disk in disks
         ]
@@ -89,7 +92,7 @@ def test_every_run_arrives_once_when_a_dask_worker_dies(store, tmp_path):
 
         def kill_one_in_the_middle_of_a_run():
             while not killed and scheduler.poll() is None:
-                for worker, disk in zip(workers, disks, strict=True):
+                for worker, disk in zip(started, disks, strict=True):
                     if not killed and list(disk.glob("*.checkpoint")):
                         worker.kill()
                         killed.append(disk)
@@ -104,3 +107,60 @@ def test_every_run_arrives_once_when_a_dask_worker_dies(store, tmp_path):
     assert sorted(spec.seed for spec in saved) == list(range(6))
     assert len(list(store.iterdir())) == 6
     assert results(Store().find(jobs[0].spec)) == results(ebmlib.run(jobs[0].spec, recompute=True))
+
+
+def test_a_sweep_out_of_time_stops_at_a_checkpoint_and_goes_on_exactly(store, monkeypatch):
+    jobs, clock = [Job(tiny_spec(seed=seed)) for seed in range(2)], count()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: next(clock))
+        sweep.run_all(jobs, Store(), workers=1, minutes=0.5)
+    assert [path.suffix for path in store.iterdir()] == [".checkpoint"]
+    sweep.run_all(jobs, Store(), workers=1)
+    assert results(Store().find(jobs[0].spec)) == results(ebmlib.run(jobs[0].spec, recompute=True))
+
+
+def test_a_killed_worker_is_replaced_and_none_outlives_a_killed_sweep(store):
+    def wait_until(condition):
+        give_up = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < give_up
+            time.sleep(0.01)
+
+    script = """from helpers import tiny_spec
+from ebmlib._papers.sweep import Job, Store, run_all
+run_all([Job(tiny_spec(seed=seed, iters=10**7)) for seed in range(2)], Store(), workers=2)"""
+    command = [sys.executable, "-c", script]
+    process = psutil.Popen(command, cwd=REPOSITORY / "tests", stderr=subprocess.PIPE, text=True)
+
+    def children():
+        return [child for child in process.children() if "popen_loky" in str(child.cmdline())]
+
+    try:
+        wait_until(lambda: len(list(store.glob("*.lock"))) == 2)
+        (victim := children()[0]).kill()
+        assert any("Another goes on" in line for line in process.stderr)
+        wait_until(lambda: len(set(children()) - {victim}) == 2)
+        left = children()
+    finally:
+        process.kill()
+    wait_until(lambda: not any(c.is_running() and c.status() != "zombie" for c in left))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_paused_workers_and_a_lost_scheduler_are_each_named_once(caplog, monkeypatch):
+    monkeypatch.setattr(workers, "_PATIENCE", 0.1)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, processes=False, memory_limit="1MB", **local) as cluster:
+        while any(worker.status.name != "paused" for worker in cluster.scheduler.workers.values()):
+            time.sleep(0.01)
+
+        def close_after_the_warning():
+            while "paused, near" not in caplog.text:
+                time.sleep(0.01)
+            cluster.sync(cluster.scheduler.close)
+
+        Thread(target=close_after_the_warning, daemon=True).start()
+        jobs = [Job(tiny_spec(seed=seed)) for seed in range(3)]
+        with pytest.raises(EbmlibError, match=r"^the scheduler at \S+ was lost"):
+            sweep.run_all(jobs, Store(), scheduler=cluster.scheduler_address)
+    assert caplog.text.count("paused, near") == 1

@@ -15,6 +15,7 @@ from helpers import (
     FIXTURES,
     VARIANTS,
     assert_same_state,
+    interrupted,
     name_of,
     results,
     tiny_spec,
@@ -27,21 +28,6 @@ from ebmlib._base.paths import PUBLISHED_RUNS
 from ebmlib._learning.networks import DENSE
 from ebmlib._runs import runner
 from ebmlib._runs.store import Store, _stem
-
-
-def interrupted(store, at, **settings):
-    run = training(**settings)
-    take_step = run.step
-
-    def step():
-        if run.learner.steps == at:
-            raise KeyboardInterrupt
-        return take_step()
-
-    run.step = step
-    store.mkdir(exist_ok=True)
-    with pytest.raises(KeyboardInterrupt):
-        run.finish(Store(store))
 
 
 def test_same_seed_same_result_and_other_seed_another():
