@@ -4,16 +4,17 @@ Each takes `[batch, candidates]` energies with the true label in column 0, and r
 per sample. The margin losses compare it with one negative, in column 1.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ._base.former_names import former_names
-from ._base.parts import LOSSES, Part, Positive, by_name
+from ._base.parts import LOSSES, Part, Positive
 
-__all__ = ["hinge", "likelihood", "log", "square_exponential", "square_square"]
+__all__ = ["hinge", "likelihood", "log", "register_loss", "square_exponential", "square_square"]
 __getattr__ = former_names("losses")
 
 Loss = Callable[[Tensor], Tensor]
@@ -54,13 +55,23 @@ def _difference(energies: Tensor) -> Tensor:
     return positive - negative + positive**2 + negative**2
 
 
-LOSSES.update(
-    by_name(
-        Part("likelihood", likelihood),
-        Part("hinge", hinge, {"margin": 1.0}),
-        Part("log", log),
-        Part("square-square", square_square, {"margin": 1.0}),
-        Part("square-exponential", square_exponential, {"gamma": 2.3}),
-        Part("difference", _difference),
-    )
-)
+def register_loss(
+    name: str, function: Callable[..., Tensor], settings: Mapping[str, Any] = {}, revision: int = 1
+) -> None:
+    """Make a loss available as `RunSpec(loss=name)`.
+
+    Args:
+        function: `function(energies, **settings)` returns one loss per sample.
+        settings: Its keywords, with their defaults. They become `RunSpec` fields.
+        revision: Raise it to mark the loss's stored runs as stale.
+    """
+    LOSSES.add(Part(name, function, settings, revision))
+
+
+register_loss("likelihood", likelihood)
+register_loss("hinge", hinge, {"margin": 1.0})
+register_loss("log", log)
+register_loss("square-square", square_square, {"margin": 1.0})
+register_loss("square-exponential", square_exponential, {"gamma": 2.3})
+register_loss("difference", _difference)
+LOSSES.seal()

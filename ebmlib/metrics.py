@@ -8,12 +8,31 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-__all__ = ["average_accuracy", "backward_transfer", "cosine", "entropy", "forgetting"]
+__all__ = [
+    "average_accuracy",
+    "backward_transfer",
+    "cosine",
+    "entropy",
+    "forgetting",
+    "incremental_accuracy",
+]
 
 
-def average_accuracy(matrix: ArrayLike) -> float:
-    """The mean over tasks, after the last one."""
-    return float(np.asarray(matrix)[-1].mean())
+def average_accuracy(matrix: ArrayLike, sizes: ArrayLike | None = None) -> float:
+    """The mean over tasks, after the last one. `sizes` weighs the tasks."""
+    return float(
+        np.average(np.asarray(matrix)[-1], weights=np.asarray(sizes) if sizes is not None else None)
+    )
+
+
+def incremental_accuracy(matrix: ArrayLike, sizes: ArrayLike | None = None) -> float:
+    """The accuracy on the tasks so far, averaged over the ends of all tasks, the first included.
+
+    `sizes` weighs the tasks, by their numbers of classes.
+    """
+    rows = np.asarray(matrix)
+    weights = np.tril(np.ones_like(rows) * (1 if sizes is None else np.asarray(sizes)))
+    return float(np.average(rows, axis=1, weights=weights).mean())
 
 
 def backward_transfer(matrix: ArrayLike) -> float:

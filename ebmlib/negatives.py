@@ -1,29 +1,57 @@
 """Which labels compete with the true one.
 
-Each strategy returns `[batch, negatives]` labels, none equal to its row's true label.
+Each strategy returns `[batch, negatives]` labels, none equal to its row's true label. Labels may be
+arrays or tensors, and come back as the kind that `y` is.
 """
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import numpy as np
+import torch
 
-from ._base.parts import NEGATIVES, Part, by_name
-from ._base.tensors import Labels
+from ._base.errors import InputError
+from ._base.parts import NEGATIVES, Part
+from ._base.tensors import Labels, on_host
 
-__all__ = ["all_others", "one_other"]
+__all__ = ["all_others", "one_other", "register_negatives"]
 
 FAKE = -1  # the label of a class that does not exist
 
 
-def all_others(y: Labels, pool: Labels) -> Labels:
-    """For each true label, every other label of the sorted `pool`."""
+def _like(y: Any, labels: Labels) -> Any:
+    return torch.from_numpy(labels).to(y.device) if torch.is_tensor(y) else labels
+
+
+def all_others(y: Any, pool: Any) -> Any:
+    """For each true label, every other label of the `pool`, which must hold it."""
+    true, pool = on_host(y), np.unique(on_host(pool))
+    if len(absent := np.setdiff1d(true, pool)):
+        raise InputError(f"label {absent[0]} is not in the pool, so the rows would differ in size.")
+    return _like(y, _all_others(true, pool))
+
+
+def one_other(y: Any, pool: Any, rng: np.random.Generator | torch.Generator | None = None) -> Any:
+    """For each true label, one other label, drawn uniformly from the `pool`.
+
+    A label that the pool holds twice is drawn twice as often. By default PyTorch's global
+    generator draws.
+    """
+    true, pool = on_host(y), np.sort(on_host(pool))
+    if not len(pool) or (pool[0] == pool[-1] and pool[0] in true):
+        raise InputError("the pool holds no label but the true one, so there is no negative.")
+    if not isinstance(rng, np.random.Generator):
+        seed = torch.randint(2**62, (), generator=rng, device=rng.device if rng else "cpu")
+        rng = np.random.default_rng(int(seed))
+    return _like(y, _one_other(true, pool, rng))
+
+
+def _all_others(y: Labels, pool: Labels) -> Labels:
     columns = np.arange(len(pool) - 1)
     return pool[columns + (columns >= np.searchsorted(pool, y)[:, None])]
 
 
-def one_other(y: Labels, pool: Labels, rng: np.random.Generator) -> Labels:
-    """For each true label, one other label, drawn uniformly from the sorted `pool`.
-
-    A label that the pool holds twice is drawn twice as often.
-    """
+def _one_other(y: Labels, pool: Labels, rng: np.random.Generator) -> Labels:
     first = pool.searchsorted(y)
     copies = pool.searchsorted(y, side="right") - first
     place = (rng.random(len(y)) * (len(pool) - copies)).astype(np.int64)
@@ -31,30 +59,41 @@ def one_other(y: Labels, pool: Labels, rng: np.random.Generator) -> Labels:
 
 
 def _all_seen(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
-    return all_others(y, seen)
+    return _all_others(y, seen)
 
 
 def _all_in_batch(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
-    return all_others(y, np.bincount(y).nonzero()[0])
+    return _all_others(y, np.bincount(y).nonzero()[0])
 
 
 def _one_in_batch(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
-    return one_other(y, np.bincount(y).nonzero()[0], rng)
+    return _one_other(y, np.bincount(y).nonzero()[0], rng)
 
 
 def _one_by_frequency(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
-    return one_other(y, np.sort(y), rng)
+    return _one_other(y, np.sort(y), rng)
 
 
-NEGATIVES.update(
-    by_name(
-        Part("all-seen", _all_seen),
-        Part("all-batch", _all_in_batch),
-        Part("one-batch", _one_in_batch),
-        Part("one-frequency", _one_by_frequency),
-        # The learner keeps the lowest energy among these.
-        Part("most-offending", _all_in_batch),
-    )
-)
+def register_negatives(
+    name: str, function: Callable[..., Any], settings: Mapping[str, Any] = {}, revision: int = 1
+) -> None:
+    """Make a strategy available as `RunSpec(negatives=name)`.
+
+    Args:
+        function: `function(y, seen, rng, **settings)` returns `[batch, k]` labels from `seen`.
+            Both are NumPy arrays, and `rng` is a NumPy generator for this step. A batch of a
+            single class goes to the run's `fallback` instead.
+        settings: Its keywords, with their defaults. They become `RunSpec` fields.
+        revision: Raise it to mark the strategy's stored runs as stale.
+    """
+    NEGATIVES.add(Part(name, function, settings, revision))
+
+
+register_negatives("all-seen", _all_seen)
+register_negatives("all-batch", _all_in_batch)
+register_negatives("one-batch", _one_in_batch)
+register_negatives("one-frequency", _one_by_frequency)
+register_negatives("most-offending", _all_in_batch)  # the learner keeps the lowest energy of these
+NEGATIVES.seal()
 STRATEGIES = tuple(NEGATIVES)
 SINGLE = ("one-batch", "one-frequency", "most-offending")

@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from ebmlib._base.parts import REGISTRIES
+
 torch.set_num_threads(1)
 
 
@@ -9,6 +11,14 @@ def folders(tmp_path, monkeypatch):
     """No test sees the user's data or runs."""
     monkeypatch.setenv("EBMLIB_STORE", str(tmp_path / "store"))
     monkeypatch.setenv("EBMLIB_DATA", str(tmp_path / "data"))
+
+
+@pytest.fixture(autouse=True)
+def no_parts_left_behind():
+    yield
+    for registry in REGISTRIES.values():
+        for name in registry.own:
+            del registry[name]
 
 
 @pytest.fixture

@@ -26,6 +26,9 @@ VARIANTS = [
     *({"method": method} for method in METHODS),
     *({"method": method, "objective": "ebm"} for method in METHODS[:7]),
     *({"method": name, "stream": "agnostic"} for name in ("ebm", "online-ewc", "si", "bgd")),
+    {"method": "cls", "memory": 20},
+    {"method": "si", "memory": 70, "stream": "agnostic"},
+    *({"method": "ws-ebm", "wake": name} for name in ("prototype", "bounded")),
 ]
 
 

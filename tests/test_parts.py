@@ -33,6 +33,7 @@ FREE = [-log(exp(-0.5) + exp(-2)), -log(exp(-1) + exp(-0.25))]
         (losses._difference, [-1.5 + 0.25 + 4, 0.75 + 1 + 0.0625]),
         (WAKES["square"].make(None).wake, [0.25, 1]),
         (WAKES["energy"].make(None).wake, [0.5, 1]),
+        (WAKES["prototype"].make(None).wake, [-1.5 + 0.8 * 4.25, 0.75 + 0.8 * 1.0625]),
         (
             WAKES["free-energy"].make(None).wake,
             [0.5 - FREE[0] + 0.8 * (0.25 + FREE[0] ** 2), 1 - FREE[1] + 0.8 * (1 + FREE[1] ** 2)],
@@ -86,6 +87,8 @@ def test_matrix_metrics():
     assert metrics.average_accuracy(matrix) == 60
     assert metrics.backward_transfer(matrix) == -25
     assert metrics.forgetting(matrix) == 27.5
+    assert metrics.incremental_accuracy(matrix) == pytest.approx((90 + 87.5 + 60) / 3)
+    assert metrics.incremental_accuracy(matrix, [2, 1, 1]) == pytest.approx((90 + 90 + 57.5) / 3)
     assert metrics.backward_transfer([[80]]) == metrics.forgetting([[80]]) == 0
 
 

@@ -3,16 +3,23 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .errors import InputError, count
+from .growth import replace_parameter
 from .kernels import Linear, uniform_by_fan_in
 from .machine import check_memory
 from .randomness import torch_stream
-from .tensors import Labels, to_device
+from .tensors import Labels, on_host, to_device
 
 Draw = Callable[[torch.Generator], Tensor]
+
+
+class UnknownLabelError(InputError, IndexError):
+    pass
 
 
 def _extended(rows: Tensor, classes: int, seed: int, name: str, draw: Draw) -> Tensor:
@@ -21,7 +28,19 @@ def _extended(rows: Tensor, classes: int, seed: int, name: str, draw: Draw) -> T
     )
     new = [draw(torch_stream(seed, name, label)) for label in range(len(rows), classes)]
     grown = torch.cat([rows.detach(), torch.stack(new).to(rows)])
-    return nn.Parameter(grown, rows.requires_grad) if isinstance(rows, nn.Parameter) else grown
+    if isinstance(rows, nn.Parameter):
+        replace_parameter(rows, grown := nn.Parameter(grown, rows.requires_grad))
+    return grown
+
+
+def check_labels(labels: Labels, classes: int) -> None:
+    if labels.size and not 0 <= labels.min() <= labels.max() < classes:
+        wrong = labels.min() if labels.min() < 0 else labels.max()
+        raise UnknownLabelError(
+            f"the model has {count(classes, 'class label')}, from 0, and {wrong} is not one of "
+            "them. "
+            "Call model.grow(classes) first."
+        )
 
 
 class ClassTable(nn.Module):
@@ -41,7 +60,8 @@ class ClassTable(nn.Module):
     def grow(self, classes: int) -> None:
         self.rows = _extended(self.rows, classes, self.seed, "class rows", self.draw)
 
-    def forward(self, labels: Labels) -> Tensor:
+    def forward(self, labels: Any) -> Tensor:
+        check_labels(labels := on_host(labels), len(self.rows))
         rows = self.rows.index_select(0, to_device(labels.ravel(), self.rows.device))
         return rows if labels.ndim == 1 else rows.unflatten(0, labels.shape)
 

@@ -30,7 +30,8 @@ def _onednn_is_faster() -> bool:
 
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     return (
-        _onednn_is_faster()
+        not torch.compiler.is_compiling()  # an exported model must run anywhere
+        and _onednn_is_faster()
         and left.is_cpu
         and left.dtype == right.dtype == torch.float32
         and left.numel() * right.shape[0] >= _SMALLEST_ONEDNN_PRODUCT

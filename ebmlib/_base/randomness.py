@@ -49,6 +49,7 @@ class OwnRandomness(TorchDispatchMode):
 
     def __init__(self, seed: int) -> None:
         super().__init__()
+        self.has_drawn = False
         self.generator = cache(lambda device: torch.Generator(device).manual_seed(seed))
 
     def __torch_dispatch__(
@@ -57,6 +58,7 @@ class OwnRandomness(TorchDispatchMode):
         kwargs = kwargs or {}
         if torch.Tag.nondeterministic_seeded not in operator.tags or kwargs.get("generator"):
             return operator(*args, **kwargs)
+        self.has_drawn = True
         device = args[0].device if torch.is_tensor(args[0]) else kwargs.get("device") or "cpu"
         packet = operator.overloadpacket
         if any("generator" in name for name in packet.overloads()) or "generator" in str(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,14 @@ from .errors import InputError, check_choice, notice
 Labels = NDArray[np.int64]
 Batch = tuple[Tensor, Labels]
 Shape = tuple[int, ...]
+
+
+def on_host(labels: Any) -> Labels:
+    """Class numbers from a tensor, an array or a list."""
+    found = np.asarray(labels.detach().cpu() if torch.is_tensor(labels) else labels)
+    if found.dtype.kind not in "iub" and (found.dtype.kind != "f" or (found % 1 != 0).any()):
+        raise InputError("labels must be whole numbers from 0.")
+    return found.astype(np.int64, copy=False)
 
 
 def distinct(labels: Labels) -> tuple[Labels, Labels]:

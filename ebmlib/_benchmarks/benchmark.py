@@ -42,6 +42,7 @@ class Benchmark(Part):
     augments: bool = False
     download: str | None = None  # the CIFAR set that it needs
     as_pixels: "Benchmark | None" = None  # what `gaussian`'s own features read, if not the same
+    on_backbone: "Benchmark | None" = None  # the same, as a pretrained network's features
 
     tasks: int | None
     repeats_classes: bool = False  # every task holds every class
@@ -71,9 +72,11 @@ class Benchmark(Part):
             return self.fingerprint(**{name: settings.get(name) for name in self.settings})
         return ""
 
-    def groups(self, classes: int, tasks: int) -> list[Labels]:
+    def groups(self, classes: int, tasks: int, first: int | None = None) -> list[Labels]:
         """Each task's classes, as places in the class order."""
         places = np.arange(classes)
+        if first:
+            return [places[:first], *np.array_split(places[first:], tasks - 1)]
         return [places] * tasks if self.repeats_classes else np.array_split(places, tasks)
 
 

@@ -15,6 +15,7 @@ from .._data.tasks import Prepare
 from .._learning.features import FEATURES, PRETRAINED
 from .._learning.networks import CONVOLUTIONAL
 from .benchmark import Benchmark, Setup, as_stored, declare
+from .on_backbone import with_backbone
 
 _IMAGES = {"cifar10": "758ef4d35d399007", "cifar100": "4b34d2f23d61539e"}
 _WEIGHTS = {None: "feb3c40eb9228dfe", "authors": "6017d4c960691dee"}
@@ -91,7 +92,7 @@ CIFAR10 = Benchmark(
     step_ms=(150, 160),
     test_images=10_000,
 )
-declare(replace(CIFAR10, as_pixels=replace(CIFAR10, preparation=_pixels)))
+declare(with_backbone(replace(CIFAR10, as_pixels=replace(CIFAR10, preparation=_pixels))))
 
 _PIXELS = Benchmark(
     "cifar100",
@@ -115,7 +116,7 @@ _PIXELS = Benchmark(
 )
 declare(
     replace(
-        _PIXELS,
+        with_backbone(_PIXELS),
         make=_features,
         settings={"convolutions": None},
         here=_features_here,

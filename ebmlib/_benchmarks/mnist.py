@@ -19,6 +19,7 @@ from .._data.sources import remembered
 from .._data.tasks import Prepare
 from .._learning.features import FEATURES, RandomReLU
 from .benchmark import Benchmark, Setup, declare
+from .on_backbone import with_backbone
 
 
 def _load(shared_labels: bool = False) -> tuple[Dataset, str]:
@@ -57,25 +58,24 @@ def _permuted(setup: Setup) -> Prepare:
     return prepare
 
 
-_SPLIT = declare(
-    Benchmark(
-        "split-mnist",
-        _load,
-        title="split MNIST",
-        classes=10,
-        fingerprint="7ecee0b9ae402d9e",
-        here=_here,
-        preparation=_scaled,
-        tasks=5,
-        iters=2000,
-        agnostic_iters=870,
-        width=400,
-        agnostic_network="gated-twice",
-        gaussian={"network": "patches"},
-        largest_class=6742,
-        test_images=10_000,
-    )
+_SPLIT = Benchmark(
+    "split-mnist",
+    _load,
+    title="split MNIST",
+    classes=10,
+    fingerprint="7ecee0b9ae402d9e",
+    here=_here,
+    preparation=_scaled,
+    tasks=5,
+    iters=2000,
+    agnostic_iters=870,
+    width=400,
+    agnostic_network="gated-twice",
+    gaussian={"network": "patches"},
+    largest_class=6742,
+    test_images=10_000,
 )
+declare(with_backbone(_SPLIT))
 declare(
     replace(
         _SPLIT,

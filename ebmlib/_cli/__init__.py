@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 from .._base.errors import EbmlibError, Notice
 from .arguments import parser
@@ -24,11 +25,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from .._base.host import tune_process
-        from . import commands
+        from .settings import import_all
 
+        is_for_a_model = arguments.command in ("learn", "predict", "forget")
+        commands = import_module(".model_commands" if is_for_a_model else ".commands", __name__)
         tune_process()
         with warnings.catch_warnings(action="default", category=Notice):
             warnings.showwarning = _show
+            import_all(getattr(arguments, "imports", ()))
             getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
     except (EbmlibError, MemoryError) as error:

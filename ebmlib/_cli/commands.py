@@ -3,7 +3,6 @@
 import json
 import sys
 from argparse import Namespace
-from typing import Any
 
 from .._base.errors import InputError, log
 from .._base.files import check_writable, write_tensors
@@ -13,42 +12,33 @@ from .._base.tensors import resolve_device
 from .._benchmarks.cifar import CIFAR10
 from .._data import pretraining
 from .._papers.claims import cell_claims, word_claims
-from .._papers.experiments import Job
 from .._papers.figure_claims import figure_claims
-from .._papers.sweep import count_states, plan, run_all
+from .._papers.sweep import count_states, plan
 from .._runs import costs, summary
 from .._runs.record import provenance
 from .._runs.runner import run_on
 from .._runs.spec import benchmark_of, describe, make_spec, task_names
 from .._runs.store import Store
+from .._studies.batch import run_all
+from .._studies.jobs import Job
 from .bench import in_words, measure
+from .settings import settings_of
 
-
-def _settings(arguments: Namespace) -> dict[str, Any]:
-    flags = ("benchmark", "method", "objective", "stream", "tasks", "seed", "iters")
-    settings = {name: value for name in flags if (value := getattr(arguments, name)) is not None}
-    for assignment in arguments.set:
-        name, equals, text = assignment.partition("=")
-        name = name.strip().replace("-", "_")
-        if not equals:
-            raise InputError(f"--set takes FIELD=VALUE, not {assignment!r}.")
-        if name in settings:
-            raise InputError(f"{name} is given twice. Keep one.")
-        settings[name] = text.strip("[]() ").split(",") if name == "class_order" else text.strip()
-    return settings
+_FLAGS = ("benchmark", "objective", "stream", "tasks", "iters", "backbone")
 
 
 def run(arguments: Namespace) -> None:
-    settings, store = _settings(arguments), Store(arguments.store)
+    settings, store = settings_of(arguments, *_FLAGS, "method", "seed"), Store(arguments.store)
     resolve_device(arguments.device)
     if arguments.plot:
         summary.check_plot_path(arguments.plot)
     if arguments.data:
-        from .._own_data import readers
+        from .._own_data.readers import Source
 
-        spec, data = readers.prepare(arguments.data, arguments.layout, **settings)
-    elif arguments.layout:
-        raise InputError("--layout describes your own data. Use it with --data.")
+        how = (arguments.layout, arguments.label, arguments.device, arguments.threads)
+        spec, data = Source(arguments.data, *how).prepare(**settings)
+    elif arguments.layout or arguments.label:
+        raise InputError("--layout and --label describe your own data. Use them with --data.")
     else:
         spec, data = make_spec(**settings), None
     if (benchmark := benchmark_of(spec)).advice and (
@@ -57,7 +47,13 @@ def run(arguments: Namespace) -> None:
         log.info(said)
     if arguments.store:
         store.check_writable()
-    record = run_on(spec, data, arguments.device, arguments.threads, store, arguments.recompute)
+    probes = ["loss"] if arguments.plot and spec.loss else []
+    if probes and not arguments.recompute and store.find(spec) and not store.find(spec, probes):
+        log.info("The stored run has no training loss to draw. Add --recompute for that.")
+        probes = []
+    record = run_on(
+        spec, data, arguments.device, arguments.threads, store, arguments.recompute, probes
+    )
     names = task_names(spec, data.classes if data else None)
     if arguments.json:
         fields = record.model_dump(mode="json", exclude={"probes"})
@@ -72,8 +68,26 @@ def run(arguments: Namespace) -> None:
         summary.save_plot(record, names, arguments.plot)
 
 
+def compare(arguments: Namespace) -> None:
+    from .._studies import comparison, reports
+
+    keywords = ("data", "label", "layout", "device", "threads", "store", "jobs", "scheduler")
+    settings = settings_of(arguments, *_FLAGS, *keywords, "seeds", "recompute")
+    if arguments.plot:
+        summary.check_plot_path(arguments.plot)
+    frame = comparison.compare(arguments.method, **settings)
+    if arguments.json:
+        print(frame.to_json(orient="records", indent=1, double_precision=15))
+    else:
+        form = reports.as_csv if arguments.csv else reports.as_latex if arguments.latex else None
+        print((form or reports.as_text)(frame))
+    if arguments.plot:
+        reports.save_plot(frame, arguments.plot)
+
+
 def _planned(arguments: Namespace) -> list[Job]:
-    return plan(arguments.experiments, arguments.profile, arguments.benchmark, arguments.seeds)
+    chosen = (arguments.experiments, arguments.profile, arguments.benchmark, arguments.seeds)
+    return plan(*chosen, settings_of(arguments))
 
 
 def sweep(arguments: Namespace) -> None:

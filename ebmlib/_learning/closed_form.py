@@ -27,6 +27,7 @@ _GATED = [LateGate, nn.Sequential, nn.Flatten, Linear, nn.ReLU, ClassTable, Line
 _CLASSIFIER = [Classifier, nn.Sequential, nn.Flatten, *[Linear, nn.ReLU] * 2, ClassLinear]
 # PyTorch has no public way to ask whether a hook is registered.
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_METHODS = {"forward", "score", "score_all", "score_pairs", "_score_all", "_score_pairs"}
 
 
 def find(model: EnergyModel) -> ClosedForm | None:
@@ -39,7 +40,7 @@ def find(model: EnergyModel) -> ClosedForm | None:
     if any(getattr(nn.modules.module, f"_global{name}", True) for name in _HOOKS):
         return None
     for held in map(vars, modules):
-        if any(held.get(name, True) for name in _HOOKS) or {"forward", "score"} & held.keys():
+        if any(held.get(name, True) for name in _HOOKS) or not _METHODS.isdisjoint(held):
             return None
         if held["_buffers"]:  # a fixed embedding
             return None

@@ -23,7 +23,7 @@ class TwiceGated(EnergyModel):
         self.hidden = Linear(width, width, torch_stream(seed, "hidden"))
         self.readout = Linear(width, 1, torch_stream(seed, "readout"))
 
-    def _score_pairs(self, features: Tensor, labels: Labels) -> Tensor:
+    def score_pairs(self, features: Tensor, labels: Labels) -> Tensor:
         present, columns = distinct(labels)
         gains = unit_gate(self.embedding(present))
         gains = functional.embedding(to_device(columns, features.device), gains)
@@ -39,7 +39,7 @@ class EarlyGate(EnergyModel):
         self.embedding = ClassTable(partial(normal_row, channels), seed)
         self.rest = rest
 
-    def _score_pairs(self, features: Tensor, labels: Labels) -> Tensor:
+    def score_pairs(self, features: Tensor, labels: Labels) -> Tensor:
         gains = softmax_gate(self.embedding(labels))
         pairs = features.permute(0, 2, 3, 1)[:, None] * gains[:, :, None, None]  # channels last
         return self.rest(pairs.flatten(0, 1).permute(0, 3, 1, 2)).view(labels.shape)
@@ -60,7 +60,7 @@ class Masked(EnergyModel):
         self.hidden = Linear(width, width, torch_stream(seed, "hidden"))
         self.readout = Linear(width, 1, torch_stream(seed, "readout"))
 
-    def _score_pairs(self, features: Tensor, labels: Labels) -> Tensor:
+    def score_pairs(self, features: Tensor, labels: Labels) -> Tensor:
         present, groups = distinct(labels.ravel())
         # Lay the pairs out as [label, slot], padded, so that one batched product serves all.
         counts = np.bincount(groups)

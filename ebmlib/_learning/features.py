@@ -130,18 +130,22 @@ class Patches(Raw):
         self.weight, self.bias = weight.to(x), (-weight @ mean).to(x)
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # pieces would fix the size of the batch
+            return self._features(x)
         at_once = max(_VALUES_AT_ONCE // (self.pooling.shape[1] * len(self.weight)), 1)
         features = x.new_empty(len(x), self.size)
         for images, out in zip(x.split(at_once), features.split(at_once), strict=True):
-            images = self._images(images)
-            pooled = self._pooled(images)
-            # The mean does the work of training on mirrored copies, at half the covariance's cost.
-            out.copy_((pooled + self._pooled(images.flip(2))) / 2 if self.mirror else pooled)
+            out.copy_(self._features(images))
         return features
+
+    def _features(self, x: Tensor) -> Tensor:
+        pooled = self._pooled(images := self._images(x))
+        # The mean does the work of training on mirrored copies, at half the covariance's cost.
+        return (pooled + self._pooled(images.flip(2))) / 2 if self.mirror else pooled
 
     def _images(self, x: Tensor) -> Tensor:
         """`[image, row, column, channel]`"""
-        x = x.reshape(len(x), self.channels, *x.shape[-2:])
+        x = x.reshape(-1, self.channels, *x.shape[-2:])
         if x.shape[-2:] != self.sides:
             x = functional.adaptive_avg_pool2d(x, (self.sides[0], self.sides[1]))
         return x.permute(0, 2, 3, 1).contiguous()
@@ -156,7 +160,9 @@ class Patches(Raw):
 
     def _pooled(self, images: Tensor) -> Tensor:
         responses = product(self._patches(images), self.weight, self.bias)
-        responses = functional.softshrink(responses, _THRESHOLD).unflatten(0, (len(images), -1))
+        responses = functional.softshrink(responses, _THRESHOLD).unflatten(
+            0, (-1, self.pooling.shape[1])
+        )
         signed = self.pooling @ responses
         above = self.pooling @ responses.relu_()
         below = (above - signed).relu_()

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from .. import negatives
-from .._base.randomness import random_stream
+from .._base.growth import unfollowed
+from .._base.randomness import OwnRandomness, derived_seed, random_stream
 from .._base.tensors import Batch, Labels, evaluating, to_device
 from ..losses import Loss, likelihood
 from ..methods import Regulariser
@@ -21,10 +21,22 @@ from .closed_form import ClosedForm
 from .contrast import Contrast
 from .importance import Power, gradient_magnitudes
 from .protocol import is_finite
+from .replay import Reservoir
 from .schedules import Schedule
 from .updaters import Updater
 
 _EVALUATION_BATCH = 500
+_WATCHED_STEPS = 24  # of each task; if a user's parts draw nothing in these, watching stops
+
+
+class _Energies(nn.Module):
+    def __init__(self, network: EnergyModel, rows: Labels, is_bounded: bool) -> None:
+        super().__init__()
+        self.network, self.rows = network, rows
+        self.bound = nn.Softplus() if is_bounded else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bound(self.network.energy(x, self.rows))
 
 
 class GradientLearner:
@@ -38,6 +50,8 @@ class GradientLearner:
         old_classes: The labels seen up to the last boundary.
     """
 
+    distances = None
+
     def __init__(
         self,
         model: EnergyModel,
@@ -49,10 +63,15 @@ class GradientLearner:
         seed: int,
         agnostic: bool = False,
         bfloat16: bool = False,
+        memory: int | None = None,
+        has_own_parts: bool = False,
     ) -> None:
         self.model, self.regulariser, self.updater = model, regulariser, updater
         self._contrast, self._schedule = contrast, schedule
         self.seed, self._agnostic, self._bfloat16 = seed, agnostic, bfloat16
+        self._reservoir = Reservoir(memory, seed) if memory else None
+        self._has_own_parts, self._quiet_steps = has_own_parts, 0
+        self._fakes = max(int(contrast.fallback == "fake"), schedule.fake_labels)
         self.steps = self.tasks_ended = self._task_start = 0
         self.old_classes: Labels = np.empty(0, dtype=np.int64)
         self._last_met: Labels = np.empty(0, dtype=np.int64)
@@ -65,14 +84,34 @@ class GradientLearner:
         ]
         self._grow(0)
 
-    def step(self, x: Tensor, y: Labels) -> Tensor | None:
+    def step(self, x: Tensor, y: Labels, identities: Labels | None = None) -> Tensor | None:
         """Learn from one batch. Returns its loss, or None if no other label exists to contrast."""
         self.meet(y)
-        candidates = self._candidates(y, random_stream(self.seed, "negatives", self.steps))
+        if self._reservoir:
+            fresh = (self.steps << 24) + np.arange(len(y))
+            x, y = self._reservoir.mix(
+                x, y, fresh if identities is None else identities, self.steps
+            )
+        if not self._has_own_parts or self._quiet_steps >= _WATCHED_STEPS:
+            return self._step(x, y)
+        with self._own_randomness("step") as randomness:
+            loss = self._step(x, y)
+        self._quiet_steps = -(2**62) if randomness.has_drawn else self._quiet_steps + 1
+        return loss
+
+    def _own_randomness(self, name: str) -> OwnRandomness:
+        return OwnRandomness(derived_seed(self.seed, f"own parts, {name}", self.steps))
+
+    def _step(self, x: Tensor, y: Labels) -> Tensor | None:
+        rng, schedule = random_stream(self.seed, "negatives", self.steps), self._schedule
+        loss_of = schedule.loss_at(self.steps - self._task_start)
+        if schedule.fake_labels and loss_of is schedule.wake:
+            candidates = np.column_stack([y, -1 - rng.integers(schedule.fake_labels, size=len(y))])
+        else:
+            candidates = self._candidates(y, rng)
         if candidates.shape[1] == 1:
             self.steps += 1
             return None
-        loss_of = self._schedule.loss_at(self.steps - self._task_start)
         losses = []
 
         def differentiate() -> list[Tensor]:
@@ -95,7 +134,9 @@ class GradientLearner:
 
     @torch.no_grad()
     def end_task(self, batches: Iterable[Batch]) -> None:
-        self.regulariser.consolidate(self, batches)
+        with self._own_randomness("boundary") if self._has_own_parts else nullcontext():
+            self.regulariser.consolidate(self, batches)
+        self._quiet_steps = 0
         self.tasks_ended += 1
         self._task_start = self.steps
         self.old_classes = self.seen
@@ -108,23 +149,40 @@ class GradientLearner:
     def energies(self, x: Tensor) -> Tensor:
         rows = self.rows(self.seen)
         with evaluating(self.model):
-            return torch.cat([self.model.energy(part, rows) for part in x.split(_EVALUATION_BATCH)])
+            parts = [self.model.energy(part, rows) for part in x.split(_EVALUATION_BATCH)]
+        return self._schedule.bound(torch.cat(parts))
 
     def for_prediction(self) -> Self:
         twin, weights = copy.copy(self), self.model.state_dict(keep_vars=True).values()
         twin.model = copy.deepcopy(self.model, {id(tensor): tensor for tensor in weights}).eval()
         return twin
 
+    def fork(self) -> Self:
+        return copy.deepcopy(self)
+
+    @property
+    def next_label(self) -> int:
+        return len(self._last_met)
+
+    def forget(self, labels: Labels) -> None:
+        self._last_met[labels] = -1
+        self.old_classes = np.setdiff1d(self.old_classes, labels)
+        if self._reservoir:
+            self._reservoir.forget(labels)
+
+    def to_module(self) -> nn.Module:
+        return _Energies(copy.deepcopy(self.model), self.rows(self.seen), self._schedule.is_bounded)
+
     def get_ready(self) -> None:
         pass
 
     def rows(self, labels: Labels) -> Labels:
-        """The model's numbers for these labels. A fake label, if used, takes number 0."""
-        return labels - negatives.FAKE if self._contrast.fallback == "fake" else labels
+        """The model's numbers for these labels. Fake labels, if used, come first."""
+        return labels + self._fakes if self._fakes else labels
 
     def score(self, features: Tensor, labels: Labels) -> Tensor:
         """Differentiable energies from the trunk's features."""
-        energies = self.model.score(features, self.rows(labels))
+        energies = self._schedule.bound(self.model.score(features, self.rows(labels)))
         return energies.float() if self._bfloat16 else energies
 
     def fisher(self, batches: Iterable[Batch]) -> list[Tensor]:
@@ -158,7 +216,7 @@ class GradientLearner:
 
     def _closed_form(self) -> ClosedForm | None:
         """Asked at every step, since a hook can be added at any."""
-        is_plain = not (self._bfloat16 or self._contrast.hardest_only)
+        is_plain = not (self._bfloat16 or self._contrast.hardest_only or self._schedule.is_bounded)
         hooks = ("penalty", "loss_weight")
         if is_plain and all(closed_form.is_as_in(Regulariser, self.regulariser, h) for h in hooks):
             return closed_form.find(self.model)
@@ -194,7 +252,8 @@ class GradientLearner:
 
     def _grow(self, classes: int) -> None:
         self._last_met = np.append(self._last_met, np.full(classes - len(self._last_met), -1))
-        self.model.grow(classes + (self._contrast.fallback == "fake"))
+        with unfollowed():
+            self.model.grow(classes + self._fakes)
         self.parameters: dict[str, Tensor] = {
             name: tensor for name, tensor in self.model.named_parameters() if tensor.requires_grad
         }
@@ -204,6 +263,7 @@ class GradientLearner:
             "model": self.model.state_dict(),
             "updater": self.updater.state,
             "regulariser": self.regulariser.state,
+            "memory": self._reservoir.state() if self._reservoir else {},
             "learner": {
                 "counters": torch.tensor([self.steps, self.tasks_ended, self._task_start]),
                 "last_met": torch.from_numpy(self._last_met),
@@ -234,5 +294,7 @@ class GradientLearner:
         self._last_met, self.old_classes = own["last_met"].numpy(), own["old_classes"].numpy()
         for name, holder in (("updater", self.updater), ("regulariser", self.regulariser)):
             holder.state = {key: tensor.to(self.device) for key, tensor in part(name).items()}
+        if self._reservoir:
+            self._reservoir.restore(part("memory"), self.device)
         if not is_finite(self, None):
             raise ValueError("its weights are not finite")

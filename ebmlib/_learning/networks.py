@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -9,25 +10,25 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .._base.kernels import Conv, Linear
-from .._base.parts import Part
+from .._base.parts import NETWORKS, Part
 from .._base.randomness import torch_stream
 from .._base.tensors import Shape
-from ..models import Classifier, EnergyModel, Gate, LateGate, softmax_gate
+from ..models import (
+    Classifier,
+    EnergyModel,
+    Gate,
+    LateGate,
+    dense_trunk,
+    register_network,
+    softmax_gate,
+)
 from .deep_gates import EarlyGate, Masked, TwiceGated
 
 Builder = Callable[[Shape, int, int], EnergyModel]  # input shape, width, seed
 
 
-def _dense(shape: Shape, width: int, seed: int, depth: int) -> nn.Sequential:
-    generator = torch_stream(seed, "trunk")
-    layers: list[nn.Module] = [nn.Flatten()]
-    for inputs in [math.prod(shape), *[width] * (depth - 1)]:
-        layers += [Linear(inputs, width, generator), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers)
-
-
 def _on_dense(model: Callable[..., EnergyModel], depth: int) -> Builder:
-    return lambda shape, width, seed: model(_dense(shape, width, seed, depth), width, seed)
+    return lambda shape, width, seed: model(dense_trunk(shape, width, seed, depth), width, seed)
 
 
 def _convolutional(width: int, seed: int) -> nn.Sequential:
@@ -69,7 +70,9 @@ def _unchanged(embedding: Tensor) -> Tensor:
 
 
 def _parts(builders: dict[str, Builder]) -> dict[str, Part]:
-    return {name: Part(name, build) for name, build in builders.items()}
+    for name, build in builders.items():
+        register_network(name, build)
+    return {name: NETWORKS[name] for name in builders}
 
 
 _END_GATES: dict[str, Gate] = {
@@ -86,12 +89,14 @@ DENSE = _parts(
         "masked": _on_dense(Masked, depth=1),
         # Table 5a: for features f >= 0, ReLU(f * y) is f * ReLU(y).
         "capacity": _on_dense(partial(LateGate, gate=torch.relu), depth=2),
+        "linear": lambda shape, width, seed: Classifier(nn.Flatten(), math.prod(shape), seed),
     }
 )
 
-CONVOLUTIONAL = _parts(
+CONVOLUTIONAL = {
+    "classifier": replace(DENSE["classifier"], make=_convolutional_classifier)
+} | _parts(
     {
-        "classifier": _convolutional_classifier,
         "beginning": _gate_after(0, channels=3),
         "middle-v2": _gate_after(5, channels=32),
         "middle-v3": _gate_after(10, channels=64),
@@ -99,3 +104,4 @@ CONVOLUTIONAL = _parts(
         **{f"end{name}": _gate_at_end(gate, fixed=False) for name, gate in _END_GATES.items()},
     }
 )
+NETWORKS.seal()

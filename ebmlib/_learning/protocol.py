@@ -1,10 +1,10 @@
 """What the runner and the estimator ask of a learner, whether it takes gradients or sums."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._base.tensors import Batch, Labels
 
@@ -14,6 +14,10 @@ class Learner(Protocol):
     tasks_ended: int
     device: torch.device
     shared: Sequence[str]  # the parameters that belong to no one class, for task vectors
+
+    @property
+    def distances(self) -> Callable[[Tensor, Labels | None], Tensor] | None:
+        """Gives squared distances to each class, in a learner that has them."""
 
     @property
     def parameters(self) -> Mapping[str, Tensor]:
@@ -26,8 +30,18 @@ class Learner(Protocol):
     def meet(self, y: Labels) -> None:
         """Make room for these labels."""
 
-    def step(self, x: Tensor, y: Labels) -> Tensor | None:
-        """Learn from one batch. Returns its loss, if there is one."""
+    def forget(self, labels: Labels) -> None:
+        """Take these labels out of `seen`, and erase what can be erased of them."""
+
+    @property
+    def next_label(self) -> int:
+        """The lowest number that no class has had."""
+
+    def step(self, x: Tensor, y: Labels, identities: Labels | None = None) -> Tensor | None:
+        """Learn from one batch. Returns its loss, if there is one.
+
+        `identities` tell a sample that comes again from a new one.
+        """
 
     def end_task(self, batches: Iterable[Batch]) -> None:
         """Mark a boundary. `batches` is a last look at the task that ends."""
@@ -42,6 +56,12 @@ class Learner(Protocol):
 
     def for_prediction(self) -> Self:
         """A twin on the same weights whose `energies` writes to nothing that this one holds."""
+
+    def fork(self) -> Self:
+        """A twin whose training leaves this one as it is."""
+
+    def to_module(self) -> nn.Module:
+        """`energies` as a module of its own."""
 
     def get_ready(self) -> None:
         """Do now whatever the first prediction would have to."""

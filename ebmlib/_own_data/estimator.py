@@ -1,8 +1,8 @@
 """The book's learner behind scikit-learn's conventions."""
 
-import copy
 import inspect
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 from torch import nn
 
-from .._base.errors import InputError, check_choice
+from .._base.errors import InputError, check_choice, listed
 from .._base.host import isolated
 from .._base.tensors import Shape, resolve_device
+from .._data.backbones import full_name
 from .._runs.approaches import APPROACHES
 from .._runs.spec import RunSpec, approach_of, make_spec
 from ..methods import METHODS
@@ -35,19 +35,37 @@ from .labels import (
     one_hot_width,
 )
 from .layout import are_text, channels_first, column_names, has_channels_last, say_what_was_assumed
+from .reading import Reading, are_paths
 from .scale_checks import check_scale
 from .scaling import scaling_for
 from .trunks import with_channel
+from .trust import Trust
 
-# These shape what a fitted model keeps, so only `fit` can change them.
-_SETTINGS = ("method", "objective", "lr", "width", "strength", "shrinkage", "mirror", "network")
+_SETTINGS = (
+    "method",
+    "objective",
+    "lr",
+    "width",
+    "strength",
+    "shrinkage",
+    "mirror",
+    "memory",
+    "backbone",
+)
+_PER_CALL = (
+    "iters",
+    "batch_size",
+)  # only `fit` can change the rest, which shape what a model keeps
+_OF_RUNS = {"benchmark", "stream", "seed", "tasks", "first_task", "class_order", "fingerprint"}
+_OF_RUNS |= {"evaluate_on", "evaluation_limit", "precision"}
 
 
 class ContinualClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier that takes new classes at any call of `partial_fit`, and stores no samples.
+    """A classifier that takes new classes at any call of `partial_fit`.
 
-    Once fitted it has `classes_` (the labels so far, sorted), `n_features_in_`, and after a data
-    frame with named columns, `feature_names_in_`.
+    It stores no samples, unless you set `memory`. Once fitted it has `classes_` (the labels so far,
+    sorted), `n_features_in_`, `novelty_threshold_` (None unless calibrated), and after a data frame
+    with named columns, `feature_names_in_`.
 
     Args:
         method: `ebm`, `gaussian`, or any other method but `joint`.
@@ -63,12 +81,20 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         features: For `gaussian`: `patches`, `random-relu` or `raw`. By default patches for images
             of at least 12 pixels a side, and otherwise random ReLUs.
         shrinkage: For `gaussian`: how far the covariance moves towards a sphere, above 0 and up to
-            1, which is the nearest class mean. By default 0.01.
+            1, which is the nearest class mean; or `auto`, to estimate it from the sums. By default
+            0.01, and `auto` with a backbone.
         mirror: For patches: treat an image and its mirror image alike.
         layout: What the axes of a sample are: `channels-first`, `channels-last`, or `features` for
             anything that is no image. By default it follows from the shape.
         trunk: Your own `torch.nn.Module` from inputs to features. A copy of it is trained.
         device: `auto`, `cpu` or `cuda`.
+        backbone: A frozen, pretrained network that reads the images first: a name in timm or a
+            folder, and perhaps `@` and a size in pixels. X is then paths, PIL images or pixels.
+        encode: X is a data frame that may hold text and gaps, to be encoded.
+        calibrate: Learn `novelty_threshold_` and, for `gaussian`, a temperature for the
+            probabilities. By default on with a backbone, `encode` or shrinkage `auto`.
+        memory: Keep this many samples, and replay them. **A saved model then holds them.**
+        settings: Other fields of `RunSpec`, such as `loss`, or those of your own parts.
     """
 
     def __init__(
@@ -83,21 +109,29 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         width: int | None = None,
         strength: float | None = None,
         features: str | None = None,
-        shrinkage: float | None = None,
+        shrinkage: float | str | None = None,
         mirror: bool | None = None,
         trunk: nn.Module | None = None,
         device: str = "auto",
         layout: str | None = None,
+        backbone: str | None = None,
+        encode: bool = False,
+        calibrate: bool | None = None,
+        memory: int | None = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> None:
         self.method, self.random_state, self.objective = method, random_state, objective
         self.iters, self.lr, self.batch_size, self.width = iters, lr, batch_size, width
         self.strength, self.trunk, self.device = strength, trunk, device
         self.features, self.shrinkage, self.mirror = features, shrinkage, mirror
-        self.layout = layout
+        self.layout, self.backbone, self.encode = layout, backbone, encode
+        self.calibrate, self.memory, self.settings = calibrate, memory, settings
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle from an earlier release lacks the later parameters."""
         super().__setstate__(vars(ContinualClassifier()) | state)
+        if "_fitted" in state:
+            self._adopt(self._fitted)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, and learn these samples as one task."""
@@ -111,27 +145,54 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         """
         return self._learn(getattr(self, "_fitted", None), X, y, classes)
 
+    def _each_chunk(self, X: Any, result: Callable[[NDArray], NDArray]) -> NDArray:
+        check_is_fitted(self)
+        return self._fitted.each_chunk(self._fitted.read(X), result)
+
     def energy(self, X: Any) -> NDArray[np.float32]:
         """One energy per sample and class, in the order of `classes_`. Lower is likelier."""
-        check_is_fitted(self)
-        return self._fitted.each_chunk(X, lambda energies: energies)
+        return self._each_chunk(X, lambda energies: energies)
 
     def predict(self, X: Any) -> NDArray:
         """The label of lowest energy."""
-        check_is_fitted(self)
-        lowest = self._fitted.each_chunk(X, lambda energies: energies.argmin(1))
+        lowest = self._each_chunk(X, lambda energies: energies.argmin(1))
         return self.classes_[lowest]
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
-        """The softmax of the negated energies. It is not calibrated between tasks."""
+        """The softmax of the negated energies. Only `gaussian` with `calibrate` is calibrated."""
+        return self._each_chunk(X, lambda energies: self._fitted.probabilities(energies))
+
+    def novelty(self, X: Any) -> NDArray:
+        """How unlike every class each sample is. Above `novelty_threshold_`, call it unknown."""
         check_is_fitted(self)
-        return self._fitted.each_chunk(X, lambda energies: softmax(-energies, axis=1))
+        return self._fitted.novelty(self._fitted.read(X))
+
+    def forget(self, classes: Any) -> Self:
+        """Never predict this class, or these, again. A later call may teach them anew."""
+        check_is_fitted(self)
+        wanted = np.array(classes, dtype=object).ravel().tolist()
+        known = dict(zip(self.classes_.tolist(), self._fitted.labels.tolist(), strict=True))
+        if unknown := [label for label in wanted if label not in known]:
+            raise InputError(
+                f"the model has no class {listed(unknown)}. It has {listed(known, 20)}."
+            )
+        with isolated(self._fitted.learner.device):
+            return self._adopt(self._fitted.without([known[label] for label in wanted]))
+
+    def to_module(self) -> nn.Module:
+        """A copy as a plain module on the CPU, from a batch to scores in the order of `classes_`.
+
+        Their softmax is `predict_proba`. It takes samples as the first call gave them. For photos
+        or an encoded table, its `preprocess(X)` makes the batch.
+        """
+        check_is_fitted(self)
+        with isolated(self._fitted.learner.device):
+            return self._fitted.to_module()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of correct predictions."""
-        check_is_fitted(self)
-        fitted = self._fitted
-        predicted = fitted.labels[fitted.each_chunk(X, lambda energies: energies.argmin(1))]
+        lowest = self._each_chunk(X, lambda energies: energies.argmin(1))
+        fitted, predicted = self._fitted, self._fitted.labels[lowest]
         labels = as_labels(y, len(predicted), one_hot=bool(fitted.one_hot))
         check_same_kind(labels, fitted.labels, "y")
         if as_array(y, "y").ndim == 2:
@@ -141,17 +202,30 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def _learn(self, earlier: Fitted | None, X: Any, y: Any, classes: Any = None) -> Self:
         device = earlier.learner.device if earlier else resolve_device(self.device)
         with isolated(device):
-            given = earlier.conform(X) if earlier else as_features(X)
-            x = given if earlier else with_channel(channels_first(given, self.layout), self.trunk)
+            if are_paths(X):  # refuse bad settings before a long read
+                self._spec(earlier, (32, 32))
+            if earlier:
+                earlier = replace(earlier, reading=earlier.reading.after(X))
+                reading, x = earlier.reading, earlier.conform(earlier.read(X))
+            else:
+                reading = Reading.of(X, full_name(self.backbone), self.encode, device).after(X)
+                given = as_features(read := reading.apply(X, device, self.layout))
+                layout = self.layout if read is X or not reading.backbone else None
+                layout = layout or ("channels-first" if read is not X and given.ndim == 4 else None)
+                x = with_channel(channels_first(given, layout), self.trunk)
             spec = self._spec(earlier, x.shape[1:])
             labels = as_labels(y, len(x), one_hot=bool(earlier and earlier.one_hot))
             numbers, arrived = numbered(labels, earlier.arrived if earlier else labels[:0])
             if earlier:
                 scaling = earlier.scaling.after(earlier.scaling, x)
-                fitted = replace(earlier, learner=copy.deepcopy(earlier.learner), scaling=scaling)
+                fitted = replace(earlier, learner=earlier.learner.fork(), scaling=scaling)
+                unused = fitted.learner.next_label + np.arange(len(arrived))
+                numbers = np.append(fitted.learner.seen, unused)[numbers]
             else:
-                fitted = self._started(spec, given.shape[1:], x, device)
-                fitted = replace(fitted, columns=column_names(X), as_bytes=are_bytes(y))
+                fitted = self._started(spec, given.shape[1:], x, layout, device)
+                fitted = replace(
+                    fitted, columns=column_names(read), as_bytes=are_bytes(y), reading=reading
+                )
             declared = np.array(fitted.declared)
             if classes is not None and len(classes):
                 declared = joined(declared, as_labels(list(classes), len(classes), "classes"))
@@ -163,19 +237,26 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
                 declared=np.unique(declared).tolist(),
                 one_hot=one_hot_width(y, fitted.one_hot),
             )
-            check_scale(x, fitted.scaling, is_first=not earlier)
+            if not reading.backbone:
+                numeric = list(reading.columns.medians) if reading.columns else None
+                check_scale(x, fitted.scaling, not earlier, numeric=numeric)
             iters = (
                 spec.iters if self.iters else approach_of(spec).iters_for(len(x), spec.batch_size)
             )
             train(fitted, fitted.scaling.apply(x), numbers, iters)
+            if fitted.trust:
+                fitted = fitted.calibrated(x, numbers)
         return self._adopt(fitted)
 
-    def _started(self, spec: RunSpec, given: Shape, x: NDArray, device: torch.device) -> Fitted:
+    def _started(
+        self, spec: RunSpec, given: Shape, x: NDArray, layout: str | None, device: torch.device
+    ) -> Fitted:
         """Before any training. `given` is the shape in which the samples came."""
         shape, is_own = x.shape[1:], self.trunk is not None
-        if not self.layout:
+        if not layout:
             say_what_was_assumed(given, x, spec.network == "patches" and not self.features, is_own)
         are_images = is_own and x.ndim > 2 and self.layout != "features"
+        usually = spec.backbone or self.encode or spec.shrinkage == "auto"
         return Fitted(
             spec,
             new_learner(spec, shape, self.trunk, device),
@@ -185,7 +266,8 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             columns=None,
             has_own_trunk=is_own,
             layout=self.layout,
-            channels_last=has_channels_last(given, self.layout),
+            channels_last=has_channels_last(given, layout),
+            trust=Trust() if (usually if self.calibrate is None else self.calibrate) else None,
         )
 
     def _spec(self, earlier: Fitted | None, shape: tuple[int, ...]) -> RunSpec:
@@ -198,29 +280,52 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             seed = earlier.spec.seed if earlier else self.random_state
         else:
             seed = check_random_state(self.random_state).randint(2**31)
-        settings = {name: getattr(self, name, None) for name in (*_SETTINGS, "iters", "batch_size")}
-        if usual := APPROACHES[METHODS[self.method].approach].network_for(
-            () if self.layout == "features" else shape
-        ):
-            settings["network"] = self.features or (earlier.spec.network if earlier else usual)
+        settings = {name: getattr(self, name) for name in (*_SETTINGS, *_PER_CALL)}
+        for name, value in (self.settings or {}).items():
+            if name in _OF_RUNS or name in settings:
+                raise InputError(
+                    f"settings cannot hold {name}: it is a parameter, or for runs alone."
+                )
+            settings[name] = value
+        if "network" in settings and (self.trunk is not None or self.features):
+            raise InputError(
+                "settings name a network, and there is a trunk or features too. Keep one."
+            )
+        approach = APPROACHES[METHODS[self.method].approach]
+        if usual := approach.network_for(() if self.layout == "features" else shape):
+            usual = earlier.spec.network if earlier else None if full_name(self.backbone) else usual
+            settings.setdefault("network", self.features or usual)
         elif self.features:
             raise InputError(f"features has no effect with method {self.method}. Leave it out.")
-        if earlier and self.layout not in (None, earlier.layout):
-            raise InputError("layout has changed since training began. Call `fit` to restart.")
-        for name in _SETTINGS:
-            if earlier and settings[name] not in (None, getattr(earlier.spec, name)):
-                name = "features" if name == "network" else name
-                raise InputError(f"{name} has changed since training began. Call `fit` to restart.")
-        spec = make_spec(benchmark="custom", tasks=1, fingerprint="", seed=seed, **settings)
         if earlier is None:
-            return spec
-        return earlier.spec.model_copy(update={"iters": spec.iters, "batch_size": spec.batch_size})
+            return make_spec(benchmark="custom", tasks=1, seed=seed, **settings)
+
+        # The method comes first, since the other settings may not suit a new one.
+        kept = {
+            "layout": earlier.layout,
+            "calibrate": bool(earlier.trust),
+            "method": earlier.spec.method,
+        }
+        changed = [name for name in kept if getattr(self, name) not in (None, kept[name])]
+        if not changed:
+            spec = make_spec(benchmark="custom", tasks=1, seed=seed, **settings)
+            stated = [
+                name for name in settings if settings[name] is not None and name not in _PER_CALL
+            ]
+            changed = [
+                name for name in stated if getattr(spec, name) != getattr(earlier.spec, name, None)
+            ]
+        if changed:
+            name = "features" if changed[0] == "network" and self.features else changed[0]
+            raise InputError(f"{name} has changed since training began. Call `fit` to restart.")
+        return earlier.spec.model_copy(update={name: getattr(spec, name) for name in _PER_CALL})
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted
         self.classes_, self.n_features_in_ = fitted.labels, math.prod(fitted.shape)
         if fitted.as_bytes:
             self.classes_ = np.char.encode(fitted.labels, "utf-8", "surrogateescape")
+        self.novelty_threshold_ = fitted.trust.threshold if fitted.trust else None
         self.__dict__.pop("feature_names_in_", None)
         if are_text(fitted.columns):
             self.feature_names_in_ = np.array(fitted.columns, dtype=object)
@@ -231,18 +336,45 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         parameters = self.get_params(deep=False)
         del parameters["trunk"], parameters["device"]
+        parameters["backbone"] = self._fitted.spec.backbone
         if not isinstance(self.random_state, Integral | None):
             parameters["random_state"] = self._fitted.spec.seed
         with isolated(self._fitted.learner.device):
             saving.save(Path(path).expanduser(), self._fitted, parameters)
 
     @classmethod
-    def load(cls, path: Path | str, trunk: nn.Module | None = None, device: str = "auto") -> Self:
-        """Read a saved estimator. If it had your own trunk, pass one of the same architecture."""
+    def load(
+        cls,
+        path: Path | str,
+        trunk: nn.Module | None = None,
+        device: str = "auto",
+        backbone: str | None = None,
+    ) -> Self:
+        """Read a saved estimator. If it had your own trunk, pass one of the same architecture.
+
+        `backbone` says where its backbone is now. Other weights are refused.
+        """
         with isolated(where := resolve_device(device)):
             fitted, parameters = saving.load(Path(path).expanduser(), trunk, where)
+            if backbone and (name := full_name(backbone)) != fitted.spec.backbone:
+                if not (name and fitted.spec.backbone):
+                    raise InputError(
+                        f"{path} was trained with backbone {fitted.spec.backbone or 'none'}."
+                    )
+                spec = fitted.spec.model_copy(update={"backbone": name})
+                fitted = replace(fitted, spec=spec, reading=replace(fitted.reading, backbone=name))
+                fitted.reading.network(where)
+                parameters["backbone"] = name
         for name in parameters:
             check_choice(
                 f"parameter in {path}", name, inspect.signature(ContinualClassifier).parameters
             )
         return cls(**parameters, trunk=trunk, device=device)._adopt(fitted)
+
+
+def fitted_of(model: ContinualClassifier) -> Fitted:
+    return model._fitted
+
+
+def with_fitted(model: ContinualClassifier, fitted: Fitted) -> ContinualClassifier:
+    return model._adopt(fitted)

@@ -1,19 +1,23 @@
 """What the estimator keeps, and the steps of one call: check, number, build, train."""
 
+import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import softmax
+from torch import nn
 
 from .._base.errors import InputError
 from .._base.host import isolated
 from .._base.machine import check_memory
+from .._base.randomness import random_stream
 from .._base.tensors import Batch, Labels, Shape, to_device
 from .._learning.protocol import Learner, is_finite
 from .._runs.approaches import build_learner
@@ -21,8 +25,14 @@ from .._runs.spec import RunSpec, approach_of
 from .arrays import as_features, chunks
 from .labels import joined
 from .layout import column_names, matched, reshaped
+from .modules import Scaled, Scorer
+from .reading import Reading, Skip
 from .scaling import Scaling
 from .trunks import model_around, randomness_for
+from .trust import Centres, Trust
+
+_CALIBRATION_SAMPLES = 1000  # of each call
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +43,7 @@ class Fitted:
     learner: Learner
     scaling: Scaling
     shape: Shape
-    arrived: NDArray  # the user's labels; the learner numbers them by their place here
+    arrived: NDArray  # the user's labels; in the order of the learner's `seen`
     columns: list[Any] | None
     has_own_trunk: bool
     layout: str | None = None
@@ -41,6 +51,10 @@ class Fitted:
     declared: Sequence[Any] = ()  # classes that were announced, with samples or not
     one_hot: int = 0  # the columns of y, if it was one-hot
     as_bytes: bool = False
+    reading: Reading = field(default_factory=Reading)
+    trust: Trust | None = None
+    centres: Centres | None = None
+    sources: Mapping[str, list[list[int]]] = field(default_factory=dict)  # `learn` knows data by it
 
     @cached_property
     def labels(self) -> NDArray:
@@ -53,10 +67,17 @@ class Fitted:
         once."""
         return self.learner.for_prediction()
 
+    @property
+    def temperature(self) -> float:
+        return self.trust.temperature if self.trust else 1
+
+    def read(self, X: Any, skip: Skip | None = None) -> Any:
+        with isolated(self.learner.device):
+            return self.reading.apply(X, self.learner.device, self.layout, self.shape, skip)
+
     def conform(self, X: Any) -> NDArray:
-        """The samples in the shape of the first call's."""
-        x = matched(as_features(X), column_names(X), self.columns)
-        return reshaped(x, self.shape, self.channels_last, self.layout)
+        """What `read` returns, in the shape of the first call's."""
+        return _conformed(X, self.columns, self.shape, self.channels_last, self.layout)
 
     def each_chunk(self, X: Any, result: Callable[[NDArray], NDArray]) -> NDArray:
         """`result` of the energies, a column per label, without holding them all at once."""
@@ -76,6 +97,103 @@ class Fitted:
                     check_memory(size, f"a score for each class of {len(x):,} rows", "Pass fewer.")
         return np.concatenate(parts)
 
+    def probabilities(self, energies: NDArray) -> NDArray:
+        return softmax(-energies / self.temperature, axis=1)
+
+    def novelty(self, X: Any) -> NDArray:
+        if not (self.centres or self.learner.distances):
+            return self.each_chunk(X, lambda energies: energies.min(1))
+        with isolated(self.learner.device):
+            x = self.conform(X)
+            return np.concatenate(
+                [self._scores(x[rows])[0] for rows in _pieces(x, len(self.labels))]
+            )
+
+    def _scores(self, x: NDArray, left_out: Labels | None = None) -> tuple[NDArray, NDArray | None]:
+        """Novelties, and the squared distances of a learner that has them."""
+        scaled, learner, distances = self.scaling.apply(x), self._predictor, None
+        if learner.distances and (left_out is not None or not self.centres):
+            distances = learner.distances(to_device(scaled, learner.device), left_out).cpu().numpy()
+        if self.centres:
+            # A backbone's features tell more by their direction than by their length.
+            points, metric = (x, "cosine") if self.reading.backbone else (scaled, "euclidean")
+            return self.centres.novelty(points, metric, left_out), distances
+        assert distances is not None
+        return np.sqrt(distances.min(1).clip(min=0)), distances
+
+    def calibrated(self, x: NDArray, y: Labels) -> Self:
+        """After training on these samples."""
+        learner, trust, centres = self.learner, self.trust or Trust(), self.centres
+        if self.reading.backbone or not learner.distances:
+            centres = (centres or Centres()).after(
+                x if self.reading.backbone else self.scaling.apply(x), y
+            )
+        fitted, counts = replace(self, centres=centres), vars(centres or learner)["counts"]
+        usable = np.flatnonzero(counts[y] > 1)
+        chosen = random_stream(self.spec.seed, "calibration").permutation(usable)[
+            :_CALIBRATION_SAMPLES
+        ]
+        # Scores from a smaller model say less about this one.
+        weight = float(counts.sum()) ** 2 * len(usable) / max(len(chosen), 1)
+        for rows in (chosen[piece] for piece in _pieces(x[chosen], len(learner.seen))):
+            novelties, distances = fitted._scores(x[rows], y[rows])
+            if distances is not None:
+                true = distances[np.arange(len(rows)), learner.seen.searchsorted(y[rows])]
+                distances = (distances - true[:, None]) / 2
+            trust = trust.after(novelties, y[rows], distances, weight)
+        return replace(fitted, trust=trust)
+
+    def without(self, labels: Sequence[Any]) -> Self:
+        is_gone = np.array([label in labels for label in self.arrived.tolist()])
+        if is_gone.all():
+            raise InputError("that would leave the model with no class. Make a new one instead.")
+        numbers, learner = self.learner.seen[is_gone], self.learner.fork()
+        learner.forget(numbers)
+        return replace(
+            self,
+            learner=learner,
+            arrived=self.arrived[~is_gone],
+            declared=[label for label in self.declared if label not in labels],
+            trust=self.trust and self.trust.without(numbers),
+            centres=self.centres and self.centres.without(numbers),
+            sources={
+                name: self.sources[name] for name in self.sources.keys() - set(map(str, labels))
+            },
+        )
+
+    def to_module(self) -> Scorer:
+        front: nn.Module = Scaled(self.scaling, self.shape, bool(self.channels_last))
+        preprocess = partial(
+            _as_input, self.reading, self.columns, self.shape, self.channels_last, self.layout
+        )
+        if self.reading.backbone:
+            front = nn.Sequential(copy.deepcopy(self.reading.network(_CPU).network), front)
+        return Scorer(self.learner, self.arrived, self.labels, front, self.temperature, preprocess)
+
+
+def _pieces(x: NDArray, classes: int) -> Iterator[slice]:
+    return chunks(x, 8 * max(classes, 2048))  # features may be many where inputs are few
+
+
+def _conformed(
+    X: Any, columns: list | None, shape: Shape, channels_last: bool | None, layout: str | None
+) -> NDArray:
+    return reshaped(matched(as_features(X), column_names(X), columns), shape, channels_last, layout)
+
+
+def _as_input(
+    reading: Reading,
+    columns: list | None,
+    shape: Shape,
+    channels_last: bool | None,
+    layout: str | None,
+    X: Any,
+) -> torch.Tensor:
+    if reading.backbone:
+        return reading.before_the_module(X, layout)
+    x = _conformed(reading.apply(X, _CPU, layout, shape), columns, shape, channels_last, layout)
+    return torch.tensor(np.ascontiguousarray(np.moveaxis(x, 1, 3) if channels_last else x))
+
 
 def new_learner(spec: RunSpec, shape: Shape, trunk: object, device: torch.device) -> Learner:
     if trunk is None:
@@ -85,8 +203,9 @@ def new_learner(spec: RunSpec, shape: Shape, trunk: object, device: torch.device
 
 def train(fitted: Fitted, x: NDArray, y: Labels, iters: int) -> None:
     learner, spec, approach = fitted.learner, fitted.spec, approach_of(fitted.spec)
+    copies = 1
     if len(y) == 1 and spec.optimiser:  # BatchNorm refuses a batch of one
-        x, y = x.repeat(2, axis=0), y.repeat(2)
+        x, y, copies = x.repeat(2, axis=0), y.repeat(2), 2
     task = learner.tasks_ended
     stream = approach.for_call(spec.model_copy(update={"iters": iters}), len(y), task)
 
@@ -96,7 +215,8 @@ def train(fitted: Fitted, x: NDArray, y: Labels, iters: int) -> None:
     learner.meet(y)  # a rare class counts as seen even if no batch holds it
     with randomness_for(spec.seed, task) if fitted.has_own_trunk else nullcontext():
         for step in range(stream.iters):
-            loss = learner.step(*batch(stream.positions(step)))
+            rows = stream.positions(step)
+            loss = learner.step(*batch(rows), (task << 32) + rows // copies)
         if not is_finite(learner, loss):
             raise InputError(approach.overflow)
         if (look := stream.last_look(0)) is not None:

@@ -4,12 +4,15 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from tqdm import tqdm
 
 from .._base.errors import InputError, listed, notice
 from .._base.machine import check_memory
@@ -27,6 +30,7 @@ SPLITS = {
     "dev": "dev",
 }
 LONGEST_SIDE = 64
+_AT_ONCE = 256
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__")
 _LAYOUT = "Use one folder per class, either directly or inside train/ and test/."
 
@@ -137,26 +141,51 @@ def labelled_files(root: Path) -> dict[str, list[tuple[Path, str]]]:
     return {split: _labelled(folder) for split, folder in _split_folders(inner).items()}
 
 
-def read(root: Path) -> Splits:
-    """Channels first, at the most common size of the training images, within `LONGEST_SIDE`."""
-    files = labelled_files(root)
-    sizes = Counter(upright_size(path) for path, _ in files["train"])
+def usual_size(paths: Sequence[Path]) -> tuple[int, int]:
+    """The most common width and height, within `LONGEST_SIDE`."""
+    sizes = Counter(map(upright_size, paths))
     width, height = min(sizes, key=lambda size: (-sizes[size], size))
     shrink = max(width, height, LONGEST_SIDE) / LONGEST_SIDE
-    width, height = (max(round(side / shrink), 1) for side in (width, height))
-    check_size(shape := (sum(map(len, files.values())), 3, height, width), str(root))
-    check_memory(6 * math.prod(shape), f"the images of {root}", "Use fewer.")
+    return max(round(width / shrink), 1), max(round(height / shrink), 1)
 
-    splits: Splits = {}
-    for split, labelled in files.items():
-        x = np.empty((len(labelled), 3, height, width), dtype=np.uint8)
-        for row, (path, _) in enumerate(labelled):
-            pixels = np.asarray(read_image(path).resize((width, height), Image.Resampling.BOX))
-            x = x.astype(
-                np.result_type(x, pixels), copy=False
-            )  # floats, from the first 16-bit image
-            x[row] = pixels.transpose(2, 0, 1) if pixels.ndim == 3 else pixels
-        splits[split] = x, np.array([label for _, label in labelled])
+
+def pixels(
+    paths: Sequence[Path],
+    size: tuple[int, int],
+    skip: Callable[[Path, InputError], None] | None = None,
+) -> NDArray:
+    """In colour, channels first. `skip` is told of an unreadable file, which is then left out."""
+    check_size(shape := (len(paths), 3, *size[::-1]), "the images")
+    check_memory(6 * math.prod(shape), f"{len(paths):,} images", "Use fewer.")
+
+    def decoded(path: Path) -> NDArray | None:
+        try:
+            return np.asarray(read_image(path).resize(size, Image.Resampling.BOX))
+        except InputError as error:
+            if not skip:
+                raise
+            return skip(path, error)
+
+    x, rows = np.empty(shape, dtype=np.uint8), 0
+    bar = tqdm(total=len(paths), unit="image", leave=False, disable=None, delay=1)
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool, bar:
+        for start in range(0, len(paths), _AT_ONCE):
+            for image in pool.map(decoded, paths[start : start + _AT_ONCE]):
+                bar.update()
+                if image is not None:
+                    x = x.astype(np.result_type(x, image), copy=False)  # floats, for 16 bits
+                    x[rows], rows = image.transpose(2, 0, 1) if image.ndim == 3 else image, rows + 1
+    return x[:rows]
+
+
+def read(root: Path) -> Splits:
+    """Channels first, at the usual size of the training images."""
+    files = labelled_files(root)
+    size = usual_size([path for path, _ in files["train"]])
+    splits = {
+        split: (pixels([path for path, _ in found], size), np.array([label for _, label in found]))
+        for split, found in files.items()
+    }
     if (x := splits["train"][0]).dtype == np.uint8 and 0 < np.ptp(x) < 4:
         notice(f"The images of {root} are all but blank at 8 bits. For more, pass an .npz.")
     if all((image == image[0]).all() for x, _ in splits.values() for image in x):  # all grey

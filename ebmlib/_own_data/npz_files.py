@@ -4,10 +4,11 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -19,8 +20,9 @@ from .._base.tensors import Shape
 from .arrays import as_features, check_size
 from .image_folders import SPLITS, Splits
 from .labels import as_labels
+from .layout import column_names, matched
 
-SUPPORTED = "Name an .npz file or a folder of images."
+SUPPORTED = "Name a folder of images, an .npz, or a CSV, TSV or Parquet table."
 _KINDS = {"x": "x|images?|imgs?|data|features|inputs?", "y": "y|labels?|targets?"}
 
 
@@ -58,7 +60,7 @@ def _array(archive: zipfile.ZipFile, key: str) -> NDArray:
         return npy.read_array(file, allow_pickle=False)
 
 
-def _keys_by_role(keys: list[str], path: Path) -> dict[tuple[str, str], str]:
+def _keys_by_role(keys: list[str], path: object) -> dict[tuple[str, str], str]:
     roles: dict[tuple[str, str], str] = {}
     for key in keys:
         if (role := _role(key)) and roles.setdefault(role, key) != key:
@@ -114,19 +116,39 @@ def read(path: Path) -> Splits:
         unused = [key for key in keys if key not in arrays]
         if alike := [key for key in unused if sample and _header(archive, key)[0][1:] == sample]:
             notice(f"Ignoring {listed(alike)} in {path}. A test set is called x_test and y_test.")
-    splits = {}
+    return splits_of(arrays, path)
+
+
+def splits_of(arrays: Mapping[str, Any], path: object, are_photos: bool = False) -> Splits:
+    roles, splits = _keys_by_role(list(map(str, arrays)), path), {}
     for split in {split for _, split in roles}:
         x_key, y_key = roles["x", split], roles["y", split]
-        x = as_features(arrays[x_key], f"{x_key} in {path}")
+        x, names = arrays[x_key], column_names(arrays[x_key])
+        if not are_photos:
+            x = as_features(x, f"{x_key} in {path}")
+            x = matched(x, names, column_names(arrays[roles["x", "train"]]))
         splits[split] = x, as_labels(arrays[y_key], len(x), f"{y_key} in {path}", x_key)
     return splits
 
 
-def class_names(path: Path, labels: NDArray) -> tuple[str, ...]:
+def unlabelled(path: Path) -> NDArray:
+    """The samples to predict for: the only set, or else the test set."""
+    with _opened(path) as archive:
+        keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+        found = [key for key in keys if (_role(key) or "-")[0] == "x"] or keys
+        found = [key for key in found if _role(key) == ("x", "test")] or found
+        if len(found) != 1:
+            raise InputError(
+                f"{path} has the keys {', '.join(keys) or '(none)'}. It needs x or x_test."
+            )
+        return as_features(_array(archive, found[0]), f"{found[0]} in {path}")
+
+
+def class_names(path: Path | None, labels: NDArray) -> tuple[str, ...]:
     """The labels as text, or the names that an .npz gives to labels 0, 1, ..."""
     if labels.dtype.kind == "f":
         labels = np.array([int(label) for label in labels])
-    if path.is_file() and labels.dtype.kind in "iu":
+    if path and path.is_file() and labels.dtype.kind in "iu":
         with _opened(path) as archive:
             for key in (key for key in _NAME_KEYS if f"{key}.npy" in archive.namelist()):
                 names = _array(archive, key)

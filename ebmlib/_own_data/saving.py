@@ -1,7 +1,7 @@
 """A fitted estimator as a file of tensors and JSON."""
 
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,23 @@ from torch import Tensor
 from .._base.errors import InputError
 from .._base.files import read_tensors, write_tensors
 from .._runs.spec import LEGACY_VALUES, make_spec
+from .columns import Columns
 from .fitting import Fitted, new_learner
+from .reading import Reading
 from .scaling import Scaling, scaling_for
+from .trust import Centres, Trust
 
 FORMAT = 2  # 1 has no checksum, and only the first of the notes below
-_NOTES = ("columns", "has_own_trunk", "layout", "channels_last", "declared", "one_hot", "as_bytes")
+_NOTES = (
+    "columns",
+    "has_own_trunk",
+    "layout",
+    "channels_last",
+    "declared",
+    "one_hot",
+    "as_bytes",
+    "sources",
+)
 
 
 def save(path: Path, fitted: Fitted, parameters: dict[str, Any]) -> None:
@@ -26,10 +38,13 @@ def save(path: Path, fitted: Fitted, parameters: dict[str, Any]) -> None:
         "spec": fitted.spec.model_dump(mode="json", exclude_none=True),
         "shape": fitted.shape,
         "labels": fitted.arrived.tolist(),
+        "reading": asdict(fitted.reading),
         "label_type": fitted.arrived.dtype.str,
     } | {name: getattr(fitted, name) for name in _NOTES}
     scaling = {name: torch.from_numpy(array) for name, array in vars(fitted.scaling).items()}
     text = json.dumps(notes, default=lambda number: number.item())
+    for kept in filter(None, (fitted.trust, fitted.centres)):
+        scaling |= kept.tensors()
     write_tensors(path, fitted.learner.state() | scaling, {"ebmlib": text})
 
 
@@ -77,4 +92,8 @@ def _rebuilt(
     ):
         raise ValueError("its parts contradict each other")
     known = {name: notes[name] for name in _NOTES if name in notes}
+    reading = Reading(**notes.get("reading", {}))
+    if reading.columns:
+        reading = replace(reading, columns=Columns(**notes["reading"]["columns"]))
+    known |= {"reading": reading, "trust": Trust.among(tensors), "centres": Centres.among(tensors)}
     return Fitted(spec, learner, scaling, shape, arrived, **known)

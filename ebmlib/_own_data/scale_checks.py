@@ -1,5 +1,8 @@
 """Notices for data that the fixed scale would flatten."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,8 +23,18 @@ def _usual_deviation(x: NDArray) -> NDArray:
     )[0]
 
 
-def check_scale(x: NDArray, scaling: Scaling, is_first: bool, name: str = "X") -> None:
-    """`scaling` has already met `x`."""
+def check_scale(
+    x: NDArray,
+    scaling: Scaling,
+    is_first: bool,
+    name: str = "X",
+    numeric: Sequence[str] | None = None,
+) -> None:
+    """`scaling` has already met `x`. In an encoded table, only the `numeric` columns count."""
+    if numeric is not None:
+        if not numeric:
+            return
+        x, scaling = x[:, : len(numeric)], replace(scaling, span=scaling.span[:, : len(numeric)])
     rows = x[:: max(len(x) // _SAMPLES, x.size // 2**22) + 1]
     columns = slice(None, None, x[0].size // 2**14 + 1)
     sample = rows.reshape(len(rows), -1)[:, columns].astype(np.float64)
@@ -33,7 +46,7 @@ def check_scale(x: NDArray, scaling: Scaling, is_first: bool, name: str = "X") -
             f"The first call fixes the scale of every feature, and {name} has only "
             f"{count(len(x), 'sample')}. Start with a few dozen; later calls may be of any size."
         )
-    elif len(x) > 1 and not varies.any() and (x.min(0) == x.max(0)).all():
+    elif len(x) > 1 and not numeric and not varies.any() and (x.min(0) == x.max(0)).all():
         notice(f"All {len(x):,} samples of {name} are identical, so nothing tells them apart.")
     elif (varies & (span == 0)).sum() > varies.sum() / 2:
         notice(
@@ -63,5 +76,6 @@ def check_scale(x: NDArray, scaling: Scaling, is_first: bool, name: str = "X") -
             notice(
                 f"Scaling leaves {count(int(flat.sum()), 'feature')} of {name} all "
                 "but constant: in feature "
-                f"{feature}, {cause}. Remove sentinels and outliers, or take logarithms."
+                f"{repr(numeric[feature]) if numeric else feature}, {cause}. Remove sentinels and "
+                "outliers, or take logarithms."
             )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from .._runs.spec import RunSpec
 from .arrays import chunks
 
-_STEPS = 4096
+STEPS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Scaling:
     span: NDArray[np.float64]
     centre: NDArray[np.float64]
     per_feature: ClassVar[bool] = True
+    keeps_sides: ClassVar[bool] = False
 
     @classmethod
     def after(cls, earlier: "Scaling | None", x: NDArray, shared: bool = False) -> "Scaling":
@@ -47,11 +48,13 @@ class Scaling:
     def _shares(self, x: NDArray) -> NDArray[np.float64]:
         """Rounded, which makes bytes and bytes / 255 the same input to the last bit."""
         shares = (x - self.low) / np.where(self.span > 0, self.span, np.inf)
-        return np.rint(shares * _STEPS) / _STEPS
+        return np.rint(shares * STEPS) / STEPS
 
 
 class _Frozen(Scaling):
     """Fixed by the first task alone, so that the order of the later ones cannot matter."""
+
+    keeps_sides = True
 
     @classmethod
     def after(cls, earlier: Scaling | None, x: NDArray, shared: bool = False) -> Scaling:

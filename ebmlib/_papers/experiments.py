@@ -1,14 +1,16 @@
 """Which runs make up each experiment, under each profile."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
-from .._base.errors import check_choice
+from .._base.errors import InputError, check_choice
 from .._base.paths import EMBEDDED
 from .._base.randomness import random_stream
-from .._runs.spec import RunSpec, benchmark_of, make_spec
+from .._runs.spec import RunSpec, benchmark_of, make_spec, with_settings
+from .._studies.jobs import Job
 from .cells import METHOD_OF_ROW, Cell, Settings, cells
 from .search import searches, shrinkage_searches
 
@@ -34,17 +36,11 @@ class Entry:
     def spec(self, seed: int = 0) -> RunSpec:
         return make_spec(**self.settings, seed=seed)
 
-    def jobs(self) -> list["Job"]:
+    def jobs(self) -> list[Job]:
         return [
             Job(self.spec(seed), self.probes if seed in self.seeds[: self.probed_seeds] else ())
             for seed in self.seeds
         ]
-
-
-@dataclass(frozen=True)
-class Job:
-    spec: RunSpec
-    probes: tuple[str, ...] = ()
 
 
 def _seeds(count: int) -> tuple[int, ...]:
@@ -331,6 +327,14 @@ def entries(experiment: str, profile: str) -> list[Entry]:
         for entry in found
         if not benchmark_of(entry.spec()).download and entry.row != REFERENCE_ROW
     ]
+
+
+def changed(chosen: list[Entry], settings: Mapping[str, Any]) -> list[Entry]:
+    """With these settings in every run that takes them."""
+    if fixed := settings.keys() & {"seed", "benchmark", "method", "fingerprint"}:
+        raise InputError(f"{min(fixed)} is the experiment's own choice. Leave it out.")
+    new = with_settings([entry.settings for entry in chosen], settings)
+    return [replace(entry, settings=each) for entry, each in zip(chosen, new, strict=True)]
 
 
 def jobs(chosen: list[Entry]) -> list[Job]:

@@ -1,25 +1,15 @@
-"""Planning what is missing, and running it."""
+"""Which of the papers' runs a sweep covers, and in what order."""
 
-import math
-import sys
-import time
 from collections import Counter
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import joblib
-from tqdm import tqdm
-
-from .._base.errors import EbmlibError, InputError, check_choice, log
-from .._base.host import check_threads
-from .._base.tensors import resolve_device
+from .._base.errors import check_choice
 from .._benchmarks.benchmark import BENCHMARKS
-from .._data import cifar
 from .._runs import costs
-from .._runs.spec import benchmark_of, describe
 from .._runs.store import Store
-from .experiments import EXPERIMENTS, Job, entries, jobs
-from .workers import attempt, on_cluster, on_this_machine
+from .._studies.jobs import Job
+from .experiments import EXPERIMENTS, changed, entries, jobs
 
 
 def plan(
@@ -27,6 +17,7 @@ def plan(
     profile: str,
     benchmarks: Sequence[str] = (),
     seeds: int | None = None,
+    settings: Mapping[str, Any] = {},
 ) -> list[Job]:
     """The runs of these experiments (or of all), seed 0 of every cell before any second seed."""
     for benchmark in benchmarks:
@@ -34,7 +25,7 @@ def plan(
     chosen = [entry for name in experiments or EXPERIMENTS for entry in entries(name, profile)]
     wanted = [
         job
-        for job in jobs(chosen)
+        for job in jobs(changed(chosen, settings))
         if (not benchmarks or job.spec.benchmark in benchmarks)
         and (seeds is None or job.spec.seed < seeds)
     ]
@@ -44,62 +35,3 @@ def plan(
 def count_states(planned: Sequence[Job], store: Store) -> dict[str, int]:
     states = Counter(store.state(job.spec, job.probes) for job in planned)
     return {"done": states["done"], "missing": states["missing"], "stale": states["stale"]}
-
-
-def run_all(
-    missing: Sequence[Job],
-    store: Store,
-    *,
-    device: str = "auto",
-    threads: int = 1,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    minutes: float = math.inf,
-) -> None:
-    """Run and store every job. Failures are reported together, once the rest have finished."""
-    if scheduler and workers:
-        raise InputError("--jobs has no effect with --scheduler: the cluster's workers decide.")
-    if not missing:
-        return
-    store.check_writable()
-    check_threads(threads)
-    deadline, folder = time.time() + 60 * minutes, None if scheduler else store.folder
-    work = partial(attempt, device=device, threads=threads, folder=folder, deadline=deadline)
-    if scheduler:
-        outcomes = on_cluster(work, missing, scheduler, deadline)
-    else:
-        for name in filter(None, {benchmark_of(job.spec).download for job in missing}):
-            cifar.locate(name)  # say now that it is missing, not hours from now
-        is_gpu = resolve_device(device).type == "cuda"
-        workers = workers or (1 if is_gpu else max(joblib.cpu_count() // threads, 1))
-        outcomes = on_this_machine(work, missing, workers, threads)
-
-    failures: list[str] = []
-    number = 0
-    # Runs differ a thousandfold in length, so progress is counted in estimated cost.
-    total, finished, started = costs.total_seconds(job.spec for job in missing), 0.0, time.time()
-    layout = "{percentage:3.0f}%|{bar}| {elapsed} elapsed, {remaining} left"
-    with tqdm(total=total * (1 + 1e-9), bar_format=layout, smoothing=0, disable=None) as bar:
-        for job, outcome in outcomes:
-            if outcome is None:
-                continue
-            number += 1
-            finished += costs.seconds(job.spec)
-            left = costs.in_words((time.time() - started) * abs(total / finished - 1))
-            if isinstance(outcome, str):
-                failures.append(outcome)
-                result = "failed"
-            else:
-                if scheduler:
-                    store.save(outcome)
-                result = "diverged" if outcome.diverged else f"{outcome.accuracy:.2f}%"
-            bar.update(costs.seconds(job.spec))
-            with bar.external_write_mode(file=sys.stderr):
-                log.info(f"[{number}/{len(missing)}] {describe(job.spec)}: {result} ({left} left)")
-    if number < len(missing):
-        log.warning(
-            "Time is up, with %d runs left. The same command goes on.", len(missing) - number
-        )
-    if failures:
-        causes = " ".join(dict.fromkeys(failures))
-        raise EbmlibError(f"{len(failures)} of {len(missing)} runs failed: {causes}")

@@ -1,8 +1,9 @@
 """The two ways to learn, by gradients and by sums: each one's defaults, learner and stream."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -10,17 +11,18 @@ import numpy as np
 import torch
 
 from .._base.errors import InputError, check_choice
-from .._base.parts import LOSSES, NEGATIVES, Part
+from .._base.parts import LOSSES, NEGATIVES, NETWORKS, Count, Part, checked
 from .._base.randomness import derived_seed
 from .._base.tensors import Labels, Shape
 from .._benchmarks.benchmark import BENCHMARKS, Benchmark
 from .._benchmarks.custom import CUSTOM
+from .._learning import guards
 from .._learning.contrast import Contrast
 from .._learning.features import is_image
 from .._learning.gaussian import SUMS, GaussianLearner
 from .._learning.learner import GradientLearner
 from .._learning.protocol import Learner
-from .._learning.schedules import WAKES, Schedule
+from .._learning.schedules import HALVES, WAKES, Schedule
 from .._learning.streams import AgnosticStream, AwareStream, OnePassStream, Stream
 from .._learning.updaters import UPDATERS
 from ..methods import METHODS, Recipe
@@ -36,21 +38,50 @@ def dtype_of(spec: "RunSpec") -> torch.dtype:
     return torch.float64 if spec.precision == "float64" else torch.float32
 
 
+def source_of(spec: "RunSpec") -> Benchmark:
+    benchmark = BENCHMARKS[spec.benchmark]
+    return (spec.backbone and benchmark.on_backbone) or benchmark
+
+
 def build_model(spec: "RunSpec", shape: Shape) -> EnergyModel:
-    return ByGradients().parts(spec)["network"].bound(spec)(shape, spec.width, spec.seed)
+    network = ByGradients().parts(spec)["network"]
+    build = network.bound(spec)
+    return (partial(guards.own_network, network.name, build) if network.code else build)(
+        shape, spec.width or 0, spec.seed
+    )
+
+
+def _contrastive_parts(spec: "RunSpec") -> tuple[Callable, Callable]:
+    """The loss and the negatives. A user's are guarded, and tried against each other."""
+    loss, negatives = LOSSES[spec.loss or ""], NEGATIVES[spec.negatives or ""]
+    loss_of, draw = loss.bound(spec), negatives.bound(spec)
+    if loss.code:
+        loss_of = guards.OwnLoss(f"loss {loss.name!r}", loss_of)
+    if negatives.code:
+        draw = guards.OwnNegatives(f"negatives {negatives.name!r}", draw)
+    if (loss.code or negatives.code) and negatives.name not in SINGLE:
+        many = guards.negatives_per_sample(draw)
+        if many > 1:
+            guards.check_takes_many(loss.name, loss_of, negatives.name, many)
+        if loss.name != "likelihood" and not loss.code:  # other batches may give more negatives
+            loss_of = guards.OwnLoss(f"loss {loss.name!r} on negatives {negatives.name!r}", loss_of)
+    return loss_of, draw
 
 
 def build_learner(spec: "RunSpec", model: EnergyModel, device: torch.device) -> GradientLearner:
-    made = {axis: part.bound(spec) for axis, part in ByGradients().parts(spec).items()}
+    parts, (loss, draw) = ByGradients().parts(spec), _contrastive_parts(spec)
+    made = {axis: part.bound(spec) for axis, part in parts.items()}
     return GradientLearner(
         model.to(device, dtype_of(spec)),
-        contrast=Contrast(made["negatives"], spec.fallback, spec.negatives == "most-offending"),
-        schedule=made.get("wake", Schedule)(made["loss"]),
+        contrast=Contrast(draw, spec.fallback, spec.negatives == "most-offending"),
+        schedule=made.get("wake", Schedule)(loss),
         regulariser=made["method"](),
         updater=made["optimiser"](),
         seed=spec.seed,
         agnostic=spec.stream == "agnostic",
         bfloat16=spec.precision == "bfloat16",
+        memory=spec.memory,
+        has_own_parts=any(part.code for part in parts.values()),
     )
 
 
@@ -65,7 +96,7 @@ class ByGradients:
 
     def parts(self, spec: "RunSpec") -> dict[str, Part]:
         tables = {"negatives": NEGATIVES, "loss": LOSSES, "wake": WAKES, "optimiser": UPDATERS}
-        return _picked(spec, network=BENCHMARKS[spec.benchmark].networks, **tables)
+        return _picked(spec, network={**source_of(spec).networks, **NETWORKS.own}, **tables)
 
     def fill(self, defaults: Defaults, benchmark: Benchmark, method: Recipe) -> None:
         given, is_ebm = defaults.given, method.family == "ebm"
@@ -80,12 +111,18 @@ class ByGradients:
             {
                 "iters": iters,
                 "width": benchmark.width,
+                "memory": None,
                 "fingerprint": benchmark.usual_fingerprint(given),
             }
         )
         defaults.preferred |= method.prefers
         where = f" for {benchmark.name}"
-        defaults.pick("network", network if is_ebm else "classifier", benchmark.networks, where)
+        defaults.pick(
+            "network",
+            network if is_ebm else "classifier",
+            {**benchmark.networks, **NETWORKS.own},
+            where,
+        )
         defaults.pick("optimiser", "adam", UPDATERS)
         defaults.add(method)
 
@@ -98,11 +135,19 @@ class ByGradients:
             defaults.take({"fallback": "recent"})
         if "wake" in method.prefers:
             defaults.pick("wake", method.prefers["wake"], WAKES)
+            if WAKES[defaults["wake"]].settings is HALVES:
+                steps = checked("iters", given.get("iters", defaults["iters"]), Count)
+                defaults.update(wake_steps=max(steps // 2, 1), sleep_steps=steps - steps // 2)
         defaults.pick("loss", "likelihood", LOSSES)
 
         names = (method.name, method.name.removeprefix("online-"))
         nearest = product((defaults["stream"], "aware"), (objective, "softmax", "ebm"), names)
-        defaults.add_searched(*((benchmark.name, s, name, o) for s, o, name in nearest))
+        defaults.add_searched(
+            *(
+                (benchmark.name + "+backbone" * ("backbone" in defaults), s, name, o)
+                for s, o, name in nearest
+            )
+        )
 
     def check(self, spec: "RunSpec") -> None:
         method = METHODS[spec.method]
@@ -117,7 +162,8 @@ class ByGradients:
                 f"objective {spec.objective} contradicts negatives {spec.negatives}: "
                 "softmax means all-seen. Set only one of the two."
             )
-        if spec.loss != "likelihood" and spec.negatives not in SINGLE:
+        are_ours = spec.loss not in LOSSES.own and spec.negatives not in NEGATIVES.own
+        if are_ours and spec.loss != "likelihood" and spec.negatives not in SINGLE:
             raise InputError(
                 f"loss {spec.loss} compares one negative. "
                 f"Set negatives to one of: {', '.join(SINGLE)}."
@@ -153,7 +199,7 @@ class BySums:
     overflow = "X is too far outside the first call's range. The model is as it was."
 
     def parts(self, spec: "RunSpec") -> dict[str, Part]:
-        return _picked(spec, network=BENCHMARKS[spec.benchmark].features)
+        return _picked(spec, network=source_of(spec).features)
 
     def fill(self, defaults: Defaults, benchmark: Benchmark, method: Recipe) -> None:
         suitable = [name for name in BENCHMARKS if BENCHMARKS[name].gaussian]
@@ -166,10 +212,13 @@ class BySums:
         )
         with suppress(ValueError, TypeError, ArithmeticError):  # `RunSpec` names the bad field
             tasks, size = (int(defaults.given.get(k, defaults[k])) for k in ("tasks", "batch_size"))
-            classes = math.ceil((benchmark.classes or 1) / (benchmark.repeats_classes or tasks))
+            first, total = int(defaults.given.get("first_task", 0)), benchmark.classes or 1
+            later = (total - first) / (benchmark.repeats_classes or tasks - bool(first))
+            classes = max(first, math.ceil(later))
             defaults["iters"] = max(self.iters_for(classes * benchmark.largest_class, size), 1)
         defaults.add(SUMS)
-        defaults.add_searched((benchmark.name, "aware", method.name, defaults["network"]))
+        if "backbone" not in defaults:
+            defaults.add_searched((benchmark.name, "aware", method.name, defaults["network"]))
 
     def check(self, spec: "RunSpec") -> None:
         if spec.precision == "bfloat16":

@@ -40,7 +40,7 @@ def _pairs_evaluated(spec: RunSpec) -> float:
 
 def _pair_seconds(spec: RunSpec) -> float:
     """Slight for a classifier or a late gate. For the rest, pairs can be most of the cost."""
-    dense = _DENSE_PAIR.get(spec.network, 0) * (spec.width / 1000) ** 2
+    dense = _DENSE_PAIR.get(spec.network, 0) * ((spec.width or 0) / 1000) ** 2
     return _CONVOLUTIONAL_PAIR.get(spec.network, dense) / 1e6
 
 
@@ -58,12 +58,12 @@ def seconds(spec: RunSpec) -> float:
     step = benchmark_of(spec).step_ms[spec.network == "classifier"] * _NETWORK.get(spec.network, 1)
     is_dense = benchmark_of(spec).networks is DENSE
     if is_dense:  # work on every weight is little beside convolutions
-        step *= METHODS[spec.method].cost * max(spec.width / benchmark_of(spec).width, 0.2)
+        step *= METHODS[spec.method].cost * max((spec.width or 0) / benchmark_of(spec).width, 0.2)
     if spec.weight_samples:
         step *= spec.weight_samples * (1.8 if is_dense else 1.1)
     if spec.stream == "agnostic" and spec.decay is not None:
         step *= 2
-    samples = spec.tasks * spec.iters * spec.batch_size
+    samples = spec.tasks * spec.iters * (spec.batch_size + min(spec.memory or 0, spec.batch_size))
     # `step_ms` leaves out evaluation, and all negatives but one. Training a pair costs 3 scorings.
     pairs = _pairs_evaluated(spec) + 3 * samples * max(_labels_per_sample(spec) - 2, 0)
     return samples * step / 128 / 1000 + pairs * _pair_seconds(spec)

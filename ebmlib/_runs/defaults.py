@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from .._base.errors import check_choice
+from .._base.errors import InputError, check_choice
 from .._base.parts import Part
 from .._base.paths import EMBEDDED
+from ..methods import Recipe
 
 
 @cache
@@ -20,6 +21,7 @@ class Defaults(dict[str, Any]):
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.given, self.preferred = given, dict[str, Any]()
+        self.owners: dict[str, Part] = {}
 
     def take(self, defaults: Mapping[str, Any]) -> None:
         self.update({name: self.preferred.get(name, defaults[name]) for name in defaults})
@@ -33,6 +35,15 @@ class Defaults(dict[str, Any]):
         self.add(parts[self.choose(axis, default, parts, where)])
 
     def add(self, part: Part) -> None:
+        for name in part.settings:
+            other = self.owners.setdefault(name, part)
+            # A user's method has always been able to read a field of the run, such as `lr`.
+            if other is not part and any(
+                p.code and not isinstance(p, Recipe) for p in (part, other)
+            ):
+                raise InputError(
+                    f"{other.name!r} and {part.name!r} both have a setting {name!r}. Rename yours."
+                )
         self.take(part.settings)
         self.preferred |= part.prefers
 

@@ -6,6 +6,14 @@ from numpy.typing import NDArray
 from .interference import FIELDS
 from .record import Record
 
+_COPIES = {
+    "ewc": 2,
+    "online-ewc": 2,
+    "mas": 2,
+    "si": 3,
+    "lwf": 1,
+}  # of the weights, by a regulariser
+
 
 def share_of_last_task(record: Record) -> float:
     """The percentage of the final predictions that name a label of the last task."""
@@ -39,3 +47,20 @@ def surface_movement(record: Record) -> float:
 
 def oracle_accuracy(record: Record) -> float:
     return float(record.probe("offsets")[0][0])
+
+
+def state_bytes(record: Record) -> int:
+    """What the learner keeps. A record of format 1 does not say, so its tensors are counted."""
+    if record.state_bytes is not None:
+        return record.state_bytes
+    spec = record.spec
+    if not spec.optimiser:
+        return 8 * record.parameters
+    copies = 1 + {"adam": 2, "bgd": 1}.get(spec.optimiser, 0) + _COPIES.get(spec.method, 0)
+    return copies * record.parameters * (8 if spec.precision == "float64" else 4)
+
+
+def calibration_error(confidence: NDArray, is_right: NDArray, bins: int = 15) -> float:
+    """The mean gap between confidence and accuracy, over equal bins of confidence."""
+    places = np.minimum(confidence * bins, bins - 1).astype(int)
+    return float(np.abs(np.bincount(places, confidence - is_right)).sum() / len(places))

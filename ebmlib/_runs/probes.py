@@ -117,7 +117,7 @@ def _surface(learner: Learner, data: TaskData, task: int) -> NDArray:
 
 @dataclass(frozen=True)
 class Probe:
-    measure: Callable[[Any, TaskData, int], NDArray]
+    measure: Callable[[Any, TaskData, int], NDArray] | None  # None: the mean loss since last time
     per_task: int = 1
     only_at_the_end: bool = False
     needs: Literal["gradients", "sums", "octants"] | None = None
@@ -129,6 +129,7 @@ class Probe:
 
 
 PROBES = {
+    "loss": Probe(None, per_task=50, needs="gradients"),
     "curves": Probe(_curve_point, per_task=20),
     "confusion": Probe(_confusion, only_at_the_end=True),
     "landscape": Probe(_landscape),

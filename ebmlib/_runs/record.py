@@ -7,6 +7,7 @@ import json
 import platform
 import subprocess
 import zlib
+from collections.abc import Callable
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -20,7 +21,7 @@ from .. import metrics
 from .._base.errors import InputError
 from .._base.machine import instructions, processor
 from .._base.paths import ROOT
-from .spec import LEGACY_VALUES, RunSpec
+from .spec import LEGACY_VALUES, RunSpec, as_stored, is_built_in
 
 FORMAT = 2  # 1 has no checksum
 
@@ -39,6 +40,9 @@ class Record(BaseModel):
         task_cosines: Cosine between consecutive task vectors, over the weights all classes share.
         parameters: Trainable parameters at the end; for `gaussian`, the means and the scatter.
         train_seconds: Time in training steps and consolidation, without evaluation.
+        state_bytes: All that the learner keeps in order to go on, stored samples included.
+        task_sizes: With `first_task`, each task's number of classes. The accuracies over several
+            tasks are then weighed by it.
         revisions: The revision of each component that took part.
         provenance: Commit, versions, device and threads.
     """
@@ -53,14 +57,23 @@ class Record(BaseModel):
     task_cosines: list[float] = []
     parameters: int = 0
     train_seconds: float = 0.0
+    state_bytes: int | None = None
+    task_sizes: list[int] | None = None
     revisions: dict[str, int]
     provenance: dict[str, Any]
     probes: dict[str, list[str]] = Field({}, repr=False)
 
-    @field_validator("spec", mode="before")
+    @field_validator("spec", mode="wrap")
     @classmethod
-    def _as_first_stored(cls, spec: Any) -> Any:
-        return LEGACY_VALUES | spec if isinstance(spec, dict) else spec
+    def _as_first_stored(cls, spec: Any, check: Callable[[Any], RunSpec]) -> RunSpec:
+        if not isinstance(spec, dict):
+            return spec if isinstance(spec, RunSpec) else check(spec)
+        return (check if is_built_in(spec) else as_stored)(LEGACY_VALUES | spec)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle from an earlier release lacks the later fields."""
+        state["__dict__"] = {"state_bytes": None, "task_sizes": None} | state["__dict__"]
+        super().__setstate__(state)
 
     @property
     def _complete(self) -> bool:
@@ -70,13 +83,31 @@ class Record(BaseModel):
     @property
     def accuracy(self) -> float | None:
         """Mean Class-IL accuracy over tasks, after the last."""
-        return metrics.average_accuracy(self.accuracy_matrix) if self._complete else None
+        return (
+            metrics.average_accuracy(self.accuracy_matrix, self.task_sizes)
+            if self._complete
+            else None
+        )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def incremental_accuracy(self) -> float | None:
+        """Class-IL accuracy on the tasks so far, averaged over the ends of all tasks."""
+        return (
+            metrics.incremental_accuracy(self.accuracy_matrix, self.task_sizes)
+            if self._complete
+            else None
+        )
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def task_il_accuracy(self) -> float | None:
         """Mean accuracy after the last task, when the task is known at test time."""
-        return metrics.average_accuracy(self.task_il_matrix) if self._complete else None
+        return (
+            metrics.average_accuracy(self.task_il_matrix, self.task_sizes)
+            if self._complete
+            else None
+        )
 
     @computed_field  # type: ignore[prop-decorator]
     @property

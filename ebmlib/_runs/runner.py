@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Callable, Collection
 
 import numpy as np
 import torch
@@ -24,11 +23,14 @@ from .approaches import dtype_of
 from .evaluation import evaluate
 from .probes import PROBES, check_probe
 from .record import FORMAT, Record, pack, provenance
-from .spec import RunSpec, approach_of, benchmark_of, describe, revisions
+from .spec import RunSpec, approach_of, benchmark_of, describe, revisions, task_groups
 from .store import Store
 
 CHECKPOINT_SECONDS = 120.0
 _STEPS_BETWEEN_CHECKS = 100  # looking at the weights makes a GPU wait, so do it rarely
+
+
+Watch = Callable[["Training", Tensor | None], None]  # called after each step, with its loss
 
 
 class OutOfTimeError(Exception):
@@ -53,7 +55,7 @@ def in_tasks(spec: RunSpec, data: Dataset, device: torch.device) -> TaskData:
     return cut(
         data,
         np.array(spec.class_order or range(classes)),
-        benchmark.groups(classes, spec.tasks),
+        task_groups(spec, classes),
         benchmark.preparation(Setup(spec.seed, spec.tasks, dtype_of(spec), device)),
         device,
         relabels=benchmark.repeats_classes and not spec.shared_labels,
@@ -75,15 +77,19 @@ class Training:
             spec=spec,
             revisions=revisions(spec),
             provenance=provenance(device),
+            task_sizes=[len(task) for task in self.data.task_classes] if spec.first_task else None,
             probes={name: [] for name in sorted(probes)},
         )
         self._vectors = {"task_start": self._shared_weights()} if self.learner.shared else {}
+        self.watch: Watch | None = None
+        self._losses: list[Tensor] = []  # since the `loss` probe was last taken
 
     def step(self) -> Tensor | None:
         step = self.learner.steps
         augments = benchmark_of(self.spec).augments
         augment = random_stream(self.spec.seed, "augmentation", step) if augments else None
-        return self.learner.step(*self.data.train.batch(self.stream.positions(step), augment))
+        positions = self.stream.positions(step)
+        return self.learner.step(*self.data.train.batch(positions, augment), positions)
 
     def finish(
         self, store: Store | None = None, progress: bool = False, deadline: float = math.inf
@@ -103,30 +109,47 @@ class Training:
         ) as bar:
             while learner.steps < total and not record.diverged:
                 task = learner.steps // spec.iters
-                self._timed_step(task)
+                loss = self._timed_step(task)
                 if record.diverged:
                     log.warning("%s diverged in task %d.", describe(spec), task + 1)
                     break
-                for name, measurements in record.probes.items():
-                    if PROBES[name].is_due(learner.steps, spec.iters, spec.tasks):
-                        measured = PROBES[name].measure(learner, self.data, task)
-                        measurements.append(pack(measured))
+                self._probe(task, loss)
                 task_ends = learner.steps % spec.iters == 0
                 if task_ends:
                     self._measure(task, bar)
+                if self.watch:
+                    self.watch(self, loss)
                 is_late = time.time() > deadline
                 is_due = task_ends or is_late or time.monotonic() - saved_at > CHECKPOINT_SECONDS
                 if store and is_due and learner.steps < total and not record.diverged:
-                    store.save_checkpoint(record, learner.state() | self._vectors)
+                    store.save_checkpoint(record, learner.state() | self._vectors | self._pending())
                     saved_at = time.monotonic()
                     if is_late:
                         raise OutOfTimeError
                 bar.update()
         record.parameters = sum(tensor.numel() for tensor in learner.parameters.values())
+        record.state_bytes = sum(tensor.nbytes for tensor in learner.state().values())
         record.train_seconds = round(record.train_seconds, 3)
         return record
 
-    def _timed_step(self, task: int) -> None:
+    def _probe(self, task: int, loss: Tensor | None) -> None:
+        if "loss" in self.record.probes and loss is not None:
+            self._losses.append(loss)
+        for name, measurements in self.record.probes.items():
+            probe = PROBES[name]
+            if not probe.is_due(self.learner.steps, self.spec.iters, self.spec.tasks):
+                continue
+            if probe.measure:
+                measurements.append(pack(probe.measure(self.learner, self.data, task)))
+            elif self._losses:
+                mean = torch.stack(self._losses).double().mean().item()
+                measurements.append(pack(np.array([self.learner.steps, mean])))
+                self._losses = []
+
+    def _pending(self) -> dict[str, Tensor]:
+        return {"losses": torch.stack(self._losses)} if self._losses else {}
+
+    def _timed_step(self, task: int) -> Tensor | None:
         spec, learner, started = self.spec, self.learner, time.perf_counter()
         loss = self.step()
         task_ends = learner.steps % spec.iters == 0
@@ -138,6 +161,7 @@ class Training:
         elif task_ends and (look := self.stream.last_look(task)) is not None:
             learner.end_task(self.data.train.batches(look, spec.batch_size))
         self.record.train_seconds += time.perf_counter() - started
+        return loss
 
     def _measure(self, task: int, bar: tqdm) -> None:
         record = self.record
@@ -153,7 +177,9 @@ class Training:
         if self.learner.shared:
             self._compare_task_vectors(task)
 
-        summary = f"{found.class_il[: task + 1].mean():.2f}% after task {task + 1}"
+        sizes = record.task_sizes and record.task_sizes[: task + 1]
+        so_far = metrics.average_accuracy([found.class_il[: task + 1]], sizes)
+        summary = f"{so_far:.2f}% after task {task + 1}"
         if bar.disable:
             log.info("%s of %d", summary, self.spec.tasks)
         else:
@@ -191,44 +217,22 @@ class Training:
                 spec, self.data.input_shape, self.learner.device
             )
             return
+        self._losses = list(vectors.pop("losses", torch.empty(0)).to(self.learner.device))
         self.record, self._vectors = record, vectors
         record.format, record.probes = FORMAT, dict(sorted((wanted | record.probes).items()))
         log.warning("Resuming %s at step %d.", describe(spec), self.learner.steps)
 
 
-def _with_its_data(spec: RunSpec) -> tuple[RunSpec, Dataset]:
-    data, fingerprint = benchmark_of(spec).bound(spec)()
-    if fingerprint != spec.fingerprint:
+def _with_its_data(spec: RunSpec, device: torch.device) -> tuple[RunSpec, Dataset]:
+    data, fingerprint = benchmark_of(spec).bound(spec)(
+        **{"device": device} if spec.backbone else {}
+    )
+    if not fingerprint.startswith(spec.fingerprint):
         log.warning(
             "Your %s has fingerprint %s, not %s. Its runs are stored apart and may differ.",
             *(spec.benchmark, fingerprint, spec.fingerprint),
         )
     return spec.model_copy(update={"fingerprint": fingerprint}), data
-
-
-def run(
-    spec: RunSpec,
-    *,
-    device: str = "auto",
-    threads: int = 1,
-    store: Path | str | None = None,
-    recompute: bool = False,
-    probes: Collection[str] = (),
-    progress: bool = True,
-) -> Record:
-    """Return the stored result of `spec`, or train it and store it. An interrupted run resumes.
-
-    Args:
-        spec: What to run.
-        device: `auto`, `cpu` or `cuda`.
-        threads: CPU threads. Another number may round differently; published runs use one.
-        store: The folder for new runs. By default `EBMLIB_STORE`, or the user's cache folder.
-        recompute: Train even if a finished run is stored.
-        probes: Extra measurements: `curves`, `confusion`, `landscape`, `fisher`, `interference`,
-            `offsets`; for `gaussian`, `shrinkages` instead of `fisher` and `interference`.
-        progress: Show a bar, if standard error is a terminal.
-    """
-    return run_on(spec, None, device, threads, Store(store), recompute, probes, progress)
 
 
 def run_on(
@@ -241,6 +245,7 @@ def run_on(
     probes: Collection[str] = (),
     progress: bool = True,
     deadline: float = math.inf,
+    watch: Watch | None = None,
 ) -> Record:
     where = resolve_device(device)
     check_threads(threads)
@@ -259,13 +264,20 @@ def run_on(
     store.check_writable()
     with isolated(where, threads):
         if data is None:
-            spec, data = _with_its_data(spec)
+            spec, data = _with_its_data(spec, where)
         with store.claim(spec):
             if record := stored():  # another process may have finished it while we waited
                 return record
             # Replacing a record must not lose the probes that it held.
             earlier = store.find(spec)
             wanted = {*probes, *(earlier.probes if earlier else ())}
-            record = Training(spec, data, where, wanted).finish(store, progress, deadline)
+            if store.state(spec) == "stale":
+                log.warning(
+                    "The stored run is from before a part's code or revision changed. Training "
+                    "again."
+                )
+            training = Training(spec, data, where, wanted)
+            training.watch = watch
+            record = training.finish(store, progress, deadline)
             store.save(record)
     return record

@@ -9,7 +9,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from .._base.errors import EbmlibError, log
+from .._base.errors import EbmlibError, log, notice
 from .._base.files import check_writable, held, read_tensors, write_atomically, write_tensors
 from .._base.paths import PUBLISHED_RUNS, store_folder
 from .._benchmarks.benchmark import BENCHMARKS
@@ -45,6 +45,19 @@ def _parse(text: str, path: Path, spec: RunSpec) -> Record:
     return record
 
 
+def _is_current(record: Record) -> bool:
+    wanted = revisions(record.spec)
+    if record.revisions == wanted:
+        return True
+    if record.revisions != {name: wanted[name] for name in wanted if not name.startswith("code/")}:
+        return False
+    notice(
+        f"The stored run {describe(record.spec)} does not say what your method's code was. If you "
+        "have edited it since, raise its revision."
+    )
+    return True
+
+
 class Store:
     """The user's folder of runs, with the published runs as a second, read-only store.
 
@@ -62,14 +75,14 @@ class Store:
     def find(self, spec: RunSpec, probes: Collection[str] = ()) -> Record | None:
         """A stored run that is not stale and has these probes."""
         for record in self._records(spec):
-            if record.revisions == revisions(spec) and set(probes) <= record.probes.keys():
+            if _is_current(record) and set(probes) <= record.probes.keys():
                 return record
         return None
 
     def state(self, spec: RunSpec, probes: Collection[str] = ()) -> State:
         if self.find(spec, probes):
             return "done"
-        outdated = (record.revisions != revisions(spec) for record in self._records(spec))
+        outdated = (not _is_current(record) for record in self._records(spec))
         return "stale" if any(outdated) else "missing"
 
     def save(self, record: Record) -> None:
@@ -158,7 +171,7 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError):
             self._set_aside(path)
             return None
-        if record.revisions != revisions(spec) or not set(probes) <= record.probes.keys():
+        if not _is_current(record) or not set(probes) <= record.probes.keys():
             log.warning("%s is from other code or lacks a probe. Starting over.", path)
             return None
         return record, tensors

@@ -2,9 +2,9 @@
 
 import io
 import textwrap
-import unicodedata
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from .._base.errors import InputError, log
 from .._base.files import check_writable, write_atomically
+from .._base.text import printable
 from .costs import in_words
 from .record import Record
 from .spec import describe
@@ -19,7 +20,7 @@ from .spec import describe
 Names = Sequence[Sequence[str]]
 
 BLUE = "#0072B2"
-HEADER = ("Task", "Classes", "When learned", "At the end")
+HEADER = ("Task", "Classes", "When learned", "At the end", "Task-IL")
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
@@ -31,13 +32,19 @@ def _listed(names: Sequence[str], room: int) -> str:
             break
         shown.append(name)
     text = ", ".join(shown) + (f" and {left} more" if (left := len(names) - len(shown)) else "")
-    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+    return printable(text)
 
 
-def rows(record: Record, names: Names) -> list[tuple[str, str, str, str]]:
+def rows(record: Record, names: Names) -> list[tuple[str, ...]]:
     matrix = record.accuracy_matrix
     return [
-        (str(task + 1), _listed(classes, 60), f"{matrix[task][task]:.2f}%", f"{end:.2f}%")
+        (
+            str(task + 1),
+            _listed(classes, 60),
+            f"{matrix[task][task]:.2f}%",
+            f"{end:.2f}%",
+            f"{record.task_il_matrix[-1][task]:.2f}%",
+        )
         for task, (classes, end) in enumerate(zip(names, matrix[-1], strict=True))
     ]
 
@@ -50,12 +57,16 @@ def as_text(record: Record, names: Names) -> str:
         return f"{title}\n\nDiverged in task {task}: there is no accuracy. Try a smaller lr."
     # Names come last, where their width on screen cannot break the columns.
     lines = [
-        f"{task:>4}  {learned:>12}  {end:>10}  {classes}"
-        for task, classes, learned, end in (HEADER, *rows(record, names))
+        f"{task:>4}  {learned:>12}  {end:>10}  {known:>8}  {classes}"
+        for task, classes, learned, end, known in (HEADER, *rows(record, names))
     ]
     total = f"Accuracy {record.accuracy:.2f}%, backward transfer {record.bwt:.2f}"
+    kinds = (
+        f"Class-IL {record.accuracy:.2f}%, Task-IL {record.task_il_accuracy:.2f}%, "
+        f"average incremental {record.incremental_accuracy:.2f}%"
+    )
     return "\n".join(
-        [title, "", *lines, "", f"{total}, trained in {in_words(record.train_seconds)}"]
+        [title, "", *lines, "", f"{total}, trained in {in_words(record.train_seconds)}", kinds]
     )
 
 
@@ -80,14 +91,33 @@ def check_plot_path(path: Path) -> None:
     check_writable(path.parent, "the folder", "Choose another with --plot.")
 
 
-def save_plot(record: Record, names: Names, path: Path) -> None:
-    from matplotlib.figure import Figure
+def draw_loss(axes: Any, record: Record) -> None:
+    steps, losses = np.array(record.probe("loss")).T
+    for boundary in range(1, record.spec.tasks):
+        axes.axvline(boundary * record.spec.iters, color="#dddddd", linewidth=1)
+    axes.plot(steps, losses, color=BLUE)
+    axes.set(xlabel="Step", ylabel="Training loss", xlim=(0, steps[-1]))
+    axes.set_yscale("log" if losses.min() > 0 and losses.max() > 30 * losses.min() else "linear")
 
+
+def save_plot(record: Record, names: Names, path: Path) -> None:
     if record.diverged:
         log.warning("Not writing %s: the run diverged.", path)
         return
-    figure, content = Figure((6.4, plot_height(record)), 150, layout="constrained"), io.BytesIO()
-    draw(figure.subplots(), record, names)
+    heights = [plot_height(record), *[2.2] * bool(record.probes.get("loss"))]
+    with figure_file(path, sum(heights)) as figure:
+        top, *below = figure.subfigures(len(heights), height_ratios=heights, squeeze=False).flat
+        draw(top.subplots(), record, names)
+        for part in below:
+            draw_loss(part.subplots(), record)
+
+
+@contextmanager
+def figure_file(path: Path, height: float) -> Iterator[Any]:
+    from matplotlib.figure import Figure
+
+    figure, content = Figure((6.4, height), 150, layout="constrained"), io.BytesIO()
+    yield figure
     with warnings.catch_warnings(record=True) as complaints:
         figure.savefig(content, format=path.suffix[1:].lower())
     if any("Glyph" in str(complaint.message) for complaint in complaints):

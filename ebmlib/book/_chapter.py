@@ -21,9 +21,10 @@ from .._papers.experiments import REFERENCE_ROW, Entry, entries, jobs, smoke_for
 from .._papers.results import Result, stored
 from .._runs import costs
 from .._runs.record import Record
-from .._runs.runner import run, run_on
+from .._runs.runner import run_on
 from .._runs.spec import RunSpec, explain, make_spec, task_names
 from .._runs.store import Store
+from .._studies.single import run
 from ._style import use_style
 
 
@@ -122,9 +123,11 @@ class Chapter:
         self.spend(costs.seconds(spec), 1)
         return run(spec, device=self.device, recompute=True)
 
-    def run_on_file(self, path: Path | str, **settings: Any) -> tuple[Record, list[list[str]]]:
+    def run_on_file(
+        self, path: Path | str, label: str | None = None, **settings: Any
+    ) -> tuple[Record, list[list[str]]]:
         """What `ebmlib run --data` does. Also returns the classes of each task."""
-        spec, data = readers.prepare(path, **self._scheduled(settings))
+        spec, data = readers.Source(path, label=label).prepare(**self._scheduled(settings))
         if self.recompute or not self._store.find(spec):
             self.spend(costs.seconds(spec), 1)
         record = run_on(spec, data, self.device, 1, self._store, self.recompute)

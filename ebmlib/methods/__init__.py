@@ -3,7 +3,7 @@
 from ._ewc import EWC, OnlineEWC
 from ._lwf import LwF
 from ._mas import MAS
-from ._method import METHODS, RESERVED, Method, Recipe, register_method
+from ._method import METHODS, Method, Recipe, register_method
 from ._regulariser import Regulariser
 from ._si import SI
 
@@ -23,5 +23,5 @@ for _recipe in (
     Recipe("joint", Regulariser, needs_boundaries=True, keeps_data=True),
     Recipe("gaussian", Regulariser, approach="sums"),
 ):
-    METHODS[_recipe.name] = _recipe
-RESERVED.update(METHODS)
+    METHODS.add(_recipe)
+METHODS.seal()

@@ -1,12 +1,11 @@
 """What a method is made of."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .._base.errors import InputError
-from .._base.parts import Part
+from .._base.errors import check_choice
+from .._base.parts import Part, Registry
 from ._regulariser import Regulariser
 
 
@@ -17,7 +16,7 @@ class Method:
     Args:
         name: What `--method` and `RunSpec.method` call it.
         regulariser: Called with `settings` as keywords.
-        settings: The `RunSpec` fields that the regulariser takes, with their defaults.
+        settings: The regulariser's keywords, with their defaults. They become `RunSpec` fields.
         family: Whether the default network and objective are the classifier's or the EBM's.
         needs_boundaries: Refuse the boundary-agnostic stream.
         revision: Raise it when the method's results change; its stored runs then count as stale.
@@ -42,19 +41,17 @@ class Recipe(Part):
     cost: float = 1  # of a step, over one with no regulariser
 
 
-METHODS: dict[str, Recipe] = {}
-RESERVED: set[str] = set()
+METHODS: Registry[Recipe] = Registry("method", may_share_fields=True)
 
 
 def register_method(method: Method) -> Method:
-    """Make a method available by name, in this process."""
-    if not re.fullmatch(r"[A-Za-z0-9][\w-]*", method.name):
-        raise InputError(f"method name {method.name!r} may hold only letters, digits, - and _.")
-    if method.name in RESERVED:
-        raise InputError(f"{method.name!r} is a built-in method. Choose another name.")
-    METHODS[method.name] = Recipe(
-        *(method.name, method.regulariser, method.settings, method.revision),
-        family=method.family,
-        needs_boundaries=method.needs_boundaries,
+    """Make a method available by name, in this process and in the workers that it starts."""
+    check_choice("family", method.family, ("classifier", "ebm"))
+    METHODS.add(
+        Recipe(
+            *(method.name, method.regulariser, method.settings, method.revision),
+            family=method.family,
+            needs_boundaries=method.needs_boundaries,
+        )
     )
     return method

@@ -9,6 +9,7 @@ import pytest
 from helpers import REPOSITORY, cli_error
 from pydantic import PositiveFloat
 
+import ebmlib
 from ebmlib import EbmlibError
 from ebmlib._cli import site
 from ebmlib._runs import runner
@@ -106,7 +107,7 @@ def test_the_manuals_new_method_runs_and_differs_from_plain_training(store):
     script = REPOSITORY / "book" / "manual" / "stay_close.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert list(store.glob("*stay-close*.json"))
-    plain = runner.run(runner.RunSpec(method="cls", objective="ebm", iters=50))
+    plain = ebmlib.run(ebmlib.RunSpec(method="cls", objective="ebm", iters=50))
     assert 20 < float(done.stdout) != round(plain.accuracy, 2)
 
 

@@ -24,8 +24,12 @@ IS_TEST = np.arange(40) % 5 == 0
 NAMES = ["class2", "class10", "train", "über 猫"]  # in natural order; a train is a vehicle
 
 
+def read(path):
+    return readers.Source(path).read()
+
+
 def fingerprint(path):
-    return readers.prepare(path, tasks=2, method="ebm")[0].fingerprint
+    return readers.Source(path).prepare(tasks=2, method="ebm")[0].fingerprint
 
 
 def npz(folder, **arrays):
@@ -53,7 +57,7 @@ def command(path, tasks=2):
 
 
 def test_a_fifth_of_each_class_is_held_out(tmp_path):
-    data = readers.read(npz(tmp_path, x=X, y=Y))
+    data = read(npz(tmp_path, x=X, y=Y))
     assert np.bincount(data.y_test).tolist() == [2] * 4
     rows = {x.tobytes(): y for x, y in zip(X, Y, strict=True)}
     found = zip([*data.x_train, *data.x_test], [*data.y_train, *data.y_test], strict=True)
@@ -117,7 +121,7 @@ def test_an_untidy_folder_reads_like_its_arrays(tmp_path_factory, forms, splits)
         (folder / "__MACOSX").mkdir()
     arrays = split_arrays() if splits[0] else {"x": X, "y": Y}
     assert fingerprint(root) == fingerprint(npz(tmp_path_factory.mktemp("npz"), **arrays))
-    assert readers.read(root).classes == tuple(NAMES)
+    assert read(root).classes == tuple(NAMES)
 
 
 def test_large_photos_are_turned_upright_and_shrunk(tmp_path):
@@ -129,7 +133,7 @@ def test_large_photos_are_turned_upright_and_shrunk(tmp_path):
         (tmp_path / name).mkdir()
         upright.save(tmp_path / name / "1.JPG")
         upright.rotate(90, expand=True).save(tmp_path / name / "2.jpeg", exif=exif)
-    data = readers.read(tmp_path)
+    data = read(tmp_path)
     images = np.concatenate([data.x_train, data.x_test]).reshape(4, 3, 32, 64)
     assert (images[:, 0, :, :25] > 240).all()
     assert (images[:, 2, :, -25:] > 240).all()
@@ -259,7 +263,7 @@ def test_every_format_of_pillows_is_read(suffix, tmp_path):
     if suffix == "avif" and "avif" not in features.get_supported():
         pytest.skip("this Pillow has no AVIF")
     root = image_folder(tmp_path, save=lambda row, image: (image, suffix if row % 2 else "png"))
-    assert readers.read(root).as_read["splits"] == {"train": 40}
+    assert read(root).as_read["splits"] == {"train": 40}
 
 
 @pytest.mark.parametrize("suffix", ["tiff", "png"])
@@ -269,7 +273,7 @@ def test_a_turned_image_keeps_its_proportions(suffix, tmp_path):
     for name in "ab":
         (tmp_path / name).mkdir()
         upright.rotate(90, expand=True).save(tmp_path / name / f"1.{suffix}", exif=exif)
-    assert (readers.read(tmp_path).x_train[0, 0] == np.asarray(upright)).all()
+    assert (read(tmp_path).x_train[0, 0] == np.asarray(upright)).all()
 
 
 def test_odd_metadata_does_not_stop_an_image(tmp_path):

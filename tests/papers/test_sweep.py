@@ -17,9 +17,12 @@ import ebmlib
 from ebmlib import EbmlibError
 from ebmlib._cli import main
 from ebmlib._learning.schedules import WAKES
-from ebmlib._papers import sweep, workers
-from ebmlib._papers.experiments import Job
+from ebmlib._papers import sweep
 from ebmlib._runs.store import Store
+from ebmlib._studies import workers
+from ebmlib._studies.batch import run_all
+from ebmlib._studies.jobs import Job
+from ebmlib.losses import likelihood, register_loss
 
 OCTANTS = ["octants", "--profile", "smoke"]
 
@@ -52,7 +55,7 @@ def test_a_diverged_or_failed_run_stops_no_other():
     diverging = tiny_spec(optimiser="sgd", lr=1e6, loss="square-square")
     failing = tiny_spec(benchmark="custom", tasks=2, fingerprint="gone")
     with pytest.raises(EbmlibError, match="1 of 3 runs failed"):
-        sweep.run_all([Job(diverging), Job(failing), Job(tiny_spec())], Store(), workers=1)
+        run_all([Job(diverging), Job(failing), Job(tiny_spec())], Store(), workers=1)
     assert Store().find(diverging).diverged
     assert Store().find(tiny_spec()).accuracy > 0
 
@@ -63,7 +66,8 @@ def test_an_unknown_experiment_is_named(capsys):
 
 def test_every_run_arrives_once_when_a_dask_worker_dies(store, tmp_path):
     address_file = tmp_path / "scheduler.json"
-    jobs = [Job(tiny_spec(seed=seed, iters=300)) for seed in range(6)]
+    register_loss("mine", lambda energies: likelihood(energies) / 2)  # the workers lack this file
+    jobs = [Job(tiny_spec(seed=seed, iters=300, loss="mine")) for seed in range(6)]
     with ExitStack() as processes:
 
         def dask(*arguments, **environment):
@@ -101,7 +105,7 @@ def test_every_run_arrives_once_when_a_dask_worker_dies(store, tmp_path):
         Thread(target=kill_one_in_the_middle_of_a_run, daemon=True).start()
         saved, target = [], Store(store)
         target.save = lambda record: saved.append(record.spec) or Store.save(target, record)
-        sweep.run_all(jobs, target, scheduler=address)
+        run_all(jobs, target, scheduler=address)
 
     assert list(killed[0].glob("*.checkpoint"))
     assert sorted(spec.seed for spec in saved) == list(range(6))
@@ -113,9 +117,9 @@ def test_a_sweep_out_of_time_stops_at_a_checkpoint_and_goes_on_exactly(store, mo
     jobs, clock = [Job(tiny_spec(seed=seed)) for seed in range(2)], count()
     with monkeypatch.context() as patch:
         patch.setattr(time, "time", lambda: next(clock))
-        sweep.run_all(jobs, Store(), workers=1, minutes=0.5)
+        run_all(jobs, Store(), workers=1, minutes=0.5)
     assert [path.suffix for path in store.iterdir()] == [".checkpoint"]
-    sweep.run_all(jobs, Store(), workers=1)
+    run_all(jobs, Store(), workers=1)
     assert results(Store().find(jobs[0].spec)) == results(ebmlib.run(jobs[0].spec, recompute=True))
 
 
@@ -127,7 +131,7 @@ def test_a_killed_worker_is_replaced_and_none_outlives_a_killed_sweep(store):
             time.sleep(0.01)
 
     script = """from helpers import tiny_spec
-from ebmlib._papers.sweep import Job, Store, run_all
+from ebmlib._studies.batch import Job, Store, run_all
 run_all([Job(tiny_spec(seed=seed, iters=10**7)) for seed in range(2)], Store(), workers=2)"""
     command = [sys.executable, "-c", script]
     process = psutil.Popen(command, cwd=REPOSITORY / "tests", stderr=subprocess.PIPE, text=True)
@@ -162,5 +166,5 @@ def test_paused_workers_and_a_lost_scheduler_are_each_named_once(caplog, monkeyp
         Thread(target=close_after_the_warning, daemon=True).start()
         jobs = [Job(tiny_spec(seed=seed)) for seed in range(3)]
         with pytest.raises(EbmlibError, match=r"^the scheduler at \S+ was lost"):
-            sweep.run_all(jobs, Store(), scheduler=cluster.scheduler_address)
+            run_all(jobs, Store(), scheduler=cluster.scheduler_address)
     assert caplog.text.count("paused, near") == 1

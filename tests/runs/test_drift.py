@@ -40,6 +40,7 @@ CASES = [
     {"method": "gaussian", "stream": "agnostic"},
     {"method": "gaussian", "benchmark": "cifar10", "width": 2, "shrinkage": 0.1},
 ]
+CASES = list({name_of(case): case for case in CASES}.values())
 
 
 def behaviour(settings):

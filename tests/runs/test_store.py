@@ -56,7 +56,7 @@ def test_a_stored_run_is_not_trained_again_unless_a_probe_is_missing(store):
 )
 @pytest.mark.parametrize("seconds", [0, 1e9], ids=["mid-task", "after a task"])
 def test_a_resumed_run_ends_exactly_as_an_undisturbed_one(settings, seconds, store, monkeypatch):
-    settings = settings | {"lr": 0.01, "iters": 5, "probes": ["curves"]}
+    settings = settings | {"lr": 0.01, "iters": 5, "probes": ["curves", "loss"]}
     undisturbed = training(**settings)
     undisturbed.finish()
     monkeypatch.setattr(runner, "CHECKPOINT_SECONDS", seconds)

@@ -1,6 +1,5 @@
 """Where a sweep's runs happen: in processes on this machine, or on a Dask cluster."""
 
-import logging
 import os
 import signal
 import threading
@@ -9,43 +8,17 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 from joblib.externals.loky import ProcessPoolExecutor
 
 from .._base.errors import EbmlibError, log
 from .._base.host import tune_process
-from .._runs.record import Record
-from .._runs.runner import OutOfTimeError, run_on
 from .._runs.spec import describe
-from .._runs.store import Store
-from .experiments import Job
+from .jobs import Job, Outcome
 
-Outcome = tuple[Job, Record | str | None]  # text says why there is no record; None, out of time
 Attempt = Callable[[Job], Outcome]
 _PATIENCE = 5.0  # seconds between looks at a quiet cluster
-
-
-def attempt(job: Job, device: str, threads: int, folder: Path | None, deadline: float) -> Outcome:
-    """One run's failure must not stop the others."""
-    if time.time() > deadline:
-        return job, None
-    level = log.level
-    log.setLevel(logging.WARNING)
-    try:
-        store = Store(folder)
-        return job, run_on(
-            job.spec, None, device, threads, store, False, job.probes, False, deadline
-        )
-    except OutOfTimeError:
-        return job, None
-    except EbmlibError as error:
-        return job, str(error)
-    except Exception as error:
-        return job, f"{type(error).__name__}: {error}"
-    finally:
-        log.setLevel(level)
 
 
 def _as_a_worker(work: Attempt, job: Job) -> Outcome:
@@ -71,9 +44,6 @@ def on_this_machine(
     work: Attempt, jobs: Sequence[Job], workers: int, threads: int
 ) -> Iterator[Outcome]:
     """Each worker is a pool of its own, since one death breaks a whole pool."""
-    if min(workers, len(jobs)) == 1:
-        yield from map(work, jobs)
-        return
     limits = {f"{name}_NUM_THREADS": str(threads) for name in ("OMP", "MKL", "OPENBLAS")}
     waiting, interrupted, idle = deque(jobs), set(), list[ProcessPoolExecutor]()
     running: dict[Future, tuple[Job, ProcessPoolExecutor]] = {}
