@@ -215,33 +215,30 @@ class GaussianLearner:
         parts = (self.features(part) for part in x.split(_EVALUATION_BATCH))
         return torch.cat([self.energy(part, *self.solved()).to(self.dtype) for part in parts])
 
-    def distances(self, x: Tensor, left_out: Labels | None = None) -> Tensor:
-        """Squared Mahalanobis distances `[samples, seen]`.
+    def margins_left_out(self, x: Tensor, y: Labels) -> Tensor:
+        """Energies less the true label's, as if each of these samples were not in the sums.
 
-        With the labels of samples that are in the sums, each is measured as if it were not, by
-        Sherman and Morrison's identity. Each of those classes needs a second sample.
+        Sherman and Morrison's identity takes it out. Each of their classes needs a second sample.
         """
         features, precision = self.features(x).double(), self.precision()
         energies, means = (
             self.energy(features, *self.solved()),
             self.means[to_device(self.seen, x.device)],
         )
-        own = (
-            energies.argmin(1)
-            if left_out is None
-            else to_device(self.seen.searchsorted(left_out), x.device)
-        )
-        offsets = features - means[own]
+        own = to_device(self.seen.searchsorted(y), x.device)[:, None]
+        offsets = features - means[own[:, 0]]
         solved = precision.times(offsets) if precision else offsets
         to_own = (offsets * solved).sum(1, keepdim=True)
-        distances = to_own + 2 * (energies - energies.gather(1, own[:, None]))
-        if left_out is None:
-            return distances
-        growth = to_device(self.counts[left_out] / (self.counts[left_out] - 1), x.device)[:, None]
+        distances = to_own + 2 * (energies - energies.gather(1, own))
+        growth = to_device(self.counts[y] / (self.counts[y] - 1), x.device)[:, None]
         share = growth * (precision.current[0] if precision else 0)
         along = (solved * features).sum(1, keepdim=True) - solved @ means.T
         distances += share * along.square() / (1 - share * to_own).clamp(min=1e-12)
-        return distances.scatter(1, own[:, None], distances.gather(1, own[:, None]) * growth**2)
+        return (distances - distances.gather(1, own) * growth**2).scatter(1, own, 0) / 2
+
+    @property
+    def sums(self) -> Self:
+        return self
 
     def to_module(self) -> nn.Module:
         return _Energies(self.features, self.solved())

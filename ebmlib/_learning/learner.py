@@ -50,7 +50,7 @@ class GradientLearner:
         old_classes: The labels seen up to the last boundary.
     """
 
-    distances = None
+    sums = None
 
     def __init__(
         self,

@@ -1,12 +1,13 @@
 """What the runner and the estimator ask of a learner, whether it takes gradients or sums."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
 from .._base.tensors import Batch, Labels
+from .gaussian import GaussianLearner
 
 
 class Learner(Protocol):
@@ -16,8 +17,8 @@ class Learner(Protocol):
     shared: Sequence[str]  # the parameters that belong to no one class, for task vectors
 
     @property
-    def distances(self) -> Callable[[Tensor, Labels | None], Tensor] | None:
-        """Gives squared distances to each class, in a learner that has them."""
+    def sums(self) -> GaussianLearner | None:
+        """Its class means and scatter, if it keeps them."""
 
     @property
     def parameters(self) -> Mapping[str, Tensor]:

@@ -100,47 +100,45 @@ class Fitted:
     def probabilities(self, energies: NDArray) -> NDArray:
         return softmax(-energies / self.temperature, axis=1)
 
+    def _points(self, x: NDArray) -> NDArray:
+        """Where novelty is measured: among the backbone's features, the learner's, or the inputs."""
+        if self.reading.backbone:
+            return x
+        scaled, sums = self.scaling.apply(x), self.learner.sums
+        return sums.features(to_device(scaled, sums.device)).cpu().numpy() if sums else scaled
+
+    def _novelty(self, x: NDArray, left_out: Labels | None = None) -> NDArray:
+        sums = self.learner.sums
+        centres = self.centres or (sums and Centres(sums.counts, sums.means.cpu().numpy()))
+        assert centres
+        # Features tell more by their direction than by their length. Bare inputs have no origin.
+        are_features = self.reading.backbone or (sums and self.spec.network != "raw")
+        return centres.novelty(self._points(x), "cosine" if are_features else "euclidean", left_out)
+
     def novelty(self, X: Any) -> NDArray:
-        if not (self.centres or self.learner.distances):
+        if not (self.centres or self.learner.sums):
             return self.each_chunk(X, lambda energies: energies.min(1))
         with isolated(self.learner.device):
             x = self.conform(X)
-            return np.concatenate(
-                [self._scores(x[rows])[0] for rows in _pieces(x, len(self.labels))]
-            )
-
-    def _scores(self, x: NDArray, left_out: Labels | None = None) -> tuple[NDArray, NDArray | None]:
-        """Novelties, and the squared distances of a learner that has them."""
-        scaled, learner, distances = self.scaling.apply(x), self._predictor, None
-        if learner.distances and (left_out is not None or not self.centres):
-            distances = learner.distances(to_device(scaled, learner.device), left_out).cpu().numpy()
-        if self.centres:
-            # A backbone's features tell more by their direction than by their length.
-            points, metric = (x, "cosine") if self.reading.backbone else (scaled, "euclidean")
-            return self.centres.novelty(points, metric, left_out), distances
-        assert distances is not None
-        return np.sqrt(distances.min(1).clip(min=0)), distances
+            return np.concatenate([self._novelty(x[rows]) for rows in _pieces(x, len(self.labels))])
 
     def calibrated(self, x: NDArray, y: Labels) -> Self:
         """After training on these samples."""
-        learner, trust, centres = self.learner, self.trust or Trust(), self.centres
-        if self.reading.backbone or not learner.distances:
-            centres = (centres or Centres()).after(
-                x if self.reading.backbone else self.scaling.apply(x), y
-            )
-        fitted, counts = replace(self, centres=centres), vars(centres or learner)["counts"]
+        sums, trust, centres = self._predictor.sums, self.trust or Trust(), self.centres
+        if self.reading.backbone or not sums:
+            centres = (centres or Centres()).after(self._points(x), y)
+        fitted, counts = replace(self, centres=centres), vars(centres or sums)["counts"]
         usable = np.flatnonzero(counts[y] > 1)
         chosen = random_stream(self.spec.seed, "calibration").permutation(usable)[
             :_CALIBRATION_SAMPLES
         ]
-        # Scores from a smaller model say less about this one.
-        weight = float(counts.sum()) ** 2 * len(usable) / max(len(chosen), 1)
-        for rows in (chosen[piece] for piece in _pieces(x[chosen], len(learner.seen))):
-            novelties, distances = fitted._scores(x[rows], y[rows])
-            if distances is not None:
-                true = distances[np.arange(len(rows)), learner.seen.searchsorted(y[rows])]
-                distances = (distances - true[:, None]) / 2
-            trust = trust.after(novelties, y[rows], distances, weight)
+        for rows in (chosen[piece] for piece in _pieces(x[chosen], len(self.arrived))):
+            inputs = to_device(self.scaling.apply(x[rows]), self.learner.device)
+            margins = sums.margins_left_out(inputs, y[rows]).cpu().numpy() if sums else None
+            novelties = fitted._novelty(x[rows], y[rows])
+            trust = trust.after(
+                novelties, y[rows], margins, len(usable) / len(chosen), float(counts.sum())
+            )
         return replace(fitted, trust=trust)
 
     def without(self, labels: Sequence[Any]) -> Self:

@@ -62,7 +62,7 @@ class Centres(Arrays):
         return replace(self, counts=self.counts * is_kept, means=self.means * is_kept[:, None])
 
     def novelty(self, x: NDArray, metric: str, left_out: Labels | None = None) -> NDArray:
-        """The distance to the nearest mean; `left_out` as for `GaussianLearner.distances`."""
+        """The distance to the nearest mean. Given their labels, samples are left out of theirs."""
         x, seen = x.reshape(len(x), -1), np.flatnonzero(self.counts)
         distances = cdist(x, self.means[seen], metric)
         for row, label in enumerate(() if left_out is None else left_out):
@@ -81,19 +81,27 @@ class Trust(Arrays):
     weights: NDArray = field(default_factory=_empty)
 
     def after(
-        self, novelties: NDArray, labels: Labels, margins: NDArray | None, weight: float
+        self,
+        novelties: NDArray,
+        labels: Labels,
+        margins: NDArray | None,
+        weight: float,
+        samples: float,
     ) -> Self:
-        """`margins` are energies less the true label's."""
+        """Each score stands for `weight` of the `samples` so far.
+
+        Scores from a smaller model count for less, above all for the temperature, which moves more.
+        """
         losses = [
             0 if margins is None else logsumexp(-margins / t, axis=1).sum() for t in TEMPERATURES
         ]
         return type(self)(
-            self.losses + weight * np.array(losses),
+            self.losses + weight * samples**8 * np.array(losses),
             *(
                 np.append(old, new)[-_MOST_SCORES:]
                 for old, new in zip(
                     (self.novelties, self.labels, self.weights),
-                    (novelties, labels, np.full(len(labels), weight)),
+                    (novelties, labels, np.full(len(labels), weight * samples**2)),
                     strict=True,
                 )
             ),

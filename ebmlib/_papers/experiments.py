@@ -269,6 +269,14 @@ def _alternatives(paper: bool) -> Iterator[Entry]:
                 yield Entry(row, benchmark, settings | {"benchmark": benchmark}, _seeds(seeds))
 
 
+def _replay(paper: bool) -> Iterator[Entry]:
+    seeds = _seeds(20 if paper else 5)
+    for row in ("CLS", "EBM"):
+        for memory in (0, 10, 50, 200, 1000):
+            yield Entry(row, f"{memory:,}", _THREE_MODELS[row] | {"memory": memory}, seeds)
+    yield Entry("Gaussian", "0", {"method": "gaussian"}, _seeds(3))
+
+
 def _shrinkages(paper: bool) -> Iterator[Entry]:
     for settings in shrinkage_searches():
         yield Entry(
@@ -302,6 +310,7 @@ EXPERIMENTS: dict[str, Callable[[bool], Iterator[Entry]]] = {
     "gaussian": _gaussian,
     "alternatives": _alternatives,
     "shrinkages": _shrinkages,
+    "replay": _replay,
 }
 
 

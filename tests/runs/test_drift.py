@@ -1,6 +1,7 @@
 """A tiny float64 run per component. A result may change only along with a revision number.
 
-After raising a revision, `python tests/runs/test_drift.py` rewrites the entries that it covers.
+After raising a revision, `PYTHONPATH=tests python tests/runs/test_drift.py` rewrites the entries
+that it covers.
 """
 
 import json
@@ -56,7 +57,7 @@ def behaviour(settings):
 @pytest.mark.parametrize("settings", CASES, ids=name_of)
 def test_behaviour_changes_only_with_a_revision(settings):
     expected, found = json.loads(PATH.read_text())[name_of(settings)], behaviour(settings)
-    assert found["revisions"] == expected["revisions"], "run `python tests/runs/test_drift.py`"
+    assert found["revisions"] == expected["revisions"], "see the top of this file"
     # Initial weights are float32 draws, whose last bit differs between processors.
     assert found["values"] == pytest.approx(expected["values"], rel=2e-5, abs=2e-5), (
         f"results changed: raise the revision of one of {list(found['revisions'])}"
