@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: book test outputs
+.PHONY: book lab test outputs
 
 book: .venv/book
 	$(BIN)/ebmlib book
+
+lab: .venv/lab
+	$(BIN)/jupyter lab book
 
 # An empty store, so that the user's own runs cannot change what the chapters show.
 test: .venv/test
@@ -28,6 +31,10 @@ outputs: .venv/book
 .venv/book: pyproject.toml | .venv/created
 	$(BIN)/python -m pip install -e .
 	touch $@
+
+.venv/lab: pyproject.toml | .venv/created
+	$(BIN)/python -m pip install -e ".[lab]"
+	touch $@ .venv/book
 
 .venv/test: pyproject.toml | .venv/created
 	$(BIN)/python -m pip install -e ".[test]"

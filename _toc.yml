@@ -29,6 +29,8 @@ parts:
     chapters:
       - file: book/lost_accuracy
       - file: book/gaussian
+      - file: book/replay
+      - file: book/modern_features
       - file: book/what_to_use
   - caption: Notes on the papers
     chapters:
@@ -39,10 +41,12 @@ parts:
   - caption: Manual
     chapters:
       - file: book/manual/running
+      - file: book/manual/models
       - file: book/own_data
       - file: book/manual/data_formats
       - file: book/manual/chapters
       - file: book/manual/sweeps
+      - file: book/own_idea
       - file: book/manual/extending
       - file: book/speed
       - file: book/manual/reference

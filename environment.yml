@@ -6,6 +6,7 @@ dependencies:
   - python=3.11
   - pytorch-cpu>=2.13
   - torchvision>=0.28
+  - cloudpickle>=3
   - filelock>=3.16
   - ipykernel>=6.29
   - ipywidgets>=8.1
@@ -13,16 +14,19 @@ dependencies:
   - jupyter-book>=1.0.4,<2
   - matplotlib-base>=3.9
   - numpy>=2
+  - pandas>=2.2.2
   - papermill>=2.6
   - pillow>=10.1
   - platformdirs>=4
   - psutil>=5.9
+  - pyarrow>=16
   - pydantic>=2.9
   - pyyaml>=6
   - safetensors>=0.5
   - scikit-learn>=1.6
   - scipy>=1.13
   - seaborn>=0.13
+  - timm>=1.0.16
   - tqdm>=4.66
   - pip
   - pip:

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import textwrap
 
 from helpers import REPOSITORY
 
@@ -20,7 +21,7 @@ def results():
     rows = [
         [
             tables.title(cell.column) + ", no boundaries" * (cell.table == 4),
-            names[cell.row],
+            names[cell.row] + ", two gated layers" * (result.entry.spec().network == "gated-twice"),
             tables.accuracy(result),
             f"{cell.accuracy:.2f}",
             len(result.records),
@@ -37,7 +38,17 @@ def results():
     ]
     rows.sort(key=lambda row: ("CIFAR" in row[0], "Permuted" in row[0], row[0], row[1]))
     shown = table(["Benchmark", "Model", "Ours", "Paper", "Seeds"], rows, "ll").text
-    return f"{shown}\n\nOf the papers' {len(cells)} printed accuracies: {tables.tally(cells)}."
+    first, second = tables.claim("The EBM beats every"), tables.claim("Wake-sleep always")
+    assert (first.direction, second.verdict) == ("for", "differs")
+    verdicts = [
+        "**The EBM paper's main claim holds.** That the EBM beats every baseline "
+        f"{first.evidence}, "
+        "many of them on a short schedule.",
+        "**The wake-sleep paper's claim does not hold in our reconstruction.** That wake steps "
+        f"help {second.evidence}.",
+        f"Of the papers' {len(cells)} printed accuracies: {tables.tally(cells)}.",
+    ]
+    return "\n\n".join([shown, *(textwrap.fill(text, 110) for text in verdicts)])
 
 
 def current_readme():

@@ -8,7 +8,8 @@ from platformdirs import user_cache_path
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 # A wheel carries the book inside the package; a checkout has it next to the package.
-ROOT = _PACKAGE / "_bundle" if (_PACKAGE / "_bundle").is_dir() else _PACKAGE.parent
+IS_BUNDLED = (_PACKAGE / "_bundle").is_dir()
+ROOT = _PACKAGE / "_bundle" if IS_BUNDLED else _PACKAGE.parent
 EMBEDDED = ROOT / "data"
 PUBLISHED_RUNS = EMBEDDED / "runs"
 

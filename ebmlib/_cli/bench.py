@@ -21,6 +21,7 @@ from .._data import cifar
 from .._data.datasets import Dataset, mnist
 from .._runs.runner import Training
 from .._runs.spec import RunSpec
+from . import bench_models
 from . import bench_references as references
 
 Timer = Callable[[], float]  # takes one round, and returns seconds per step
@@ -87,6 +88,7 @@ class Comparison:
     ours: Callable[[torch.device], Timer]
     theirs: Callable[[torch.device], Timer]
     needs: str | None = None
+    most_rounds: int = 1000
 
 
 def _comparisons() -> Iterator[tuple[str, Comparison]]:
@@ -131,6 +133,23 @@ def _comparisons() -> Iterator[tuple[str, Comparison]]:
         rounded = partial(exact, precision="bfloat16")
         work = f"{benchmark} ebm, bfloat16"
         yield f"bfloat16-{benchmark}", Comparison(work, "float32", rounded, exact)
+    yield (
+        "learn",
+        Comparison(
+            "learn, per photo",
+            "a bare timm loop on decoded images",
+            bench_models.learn,
+            bench_models.timm_loop,
+            most_rounds=3,
+        ),
+    )
+    quick, slow = (partial(bench_models.one_more, again) for again in (False, True))
+    yield (
+        "one-more",
+        Comparison(
+            "One more sample, and a prediction", "factoring again", quick, slow, most_rounds=3
+        ),
+    )
 
 
 COMPARISONS = dict(_comparisons())
@@ -142,6 +161,8 @@ MEMORY: dict[str, tuple[str | int, str]] = {
     "memory-cifar100": ("cifar100", "si"),
     "data-1x": (60_000, "ebm"),
     "data-10x": (600_000, "ebm"),
+    "photos-1x": (60, "learn"),
+    "photos-10x": (600, "learn"),
 }
 
 
@@ -176,6 +197,7 @@ def _profile(name: str, device: torch.device) -> dict[str, Any]:
 
 def _compare(name: str, rounds: int, device: torch.device) -> dict[str, Any]:
     case = COMPARISONS[name]
+    rounds = min(rounds, case.most_rounds)
     timers = (case.ours(device), case.theirs(device))
     times = np.empty((rounds, 2))
     for number in range(rounds):
@@ -192,7 +214,11 @@ def _whole_run(name: str, device: torch.device) -> dict[str, Any]:
     source, method = MEMORY[name]
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "ebmlib", "run", "--method", method, "--store", folder]
-        if isinstance(source, int):
+        if name.startswith("photos"):
+            photos = bench_models.write_photos(Path(folder, "photos"), int(source))
+            command[3:] = ["learn", f"{folder}/model", str(photos), "--threads", "1"]
+            work = f"learn, {source} photos"
+        elif isinstance(source, int):
             x, y = (
                 np.resize(a, (source, *a.shape[1:])) for a in (mnist().x_train, mnist().y_train)
             )

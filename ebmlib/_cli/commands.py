@@ -131,10 +131,13 @@ def claims(arguments: Namespace) -> None:
             f"{cell.paper:10} {cell.table:5} {cell.row:26} {cell.column:18} {cell.accuracy:9.2f} "
             f"{'-' if mean is None else format(mean, '.2f'):>8} "
             f"{len(claim.result.accuracies):5} {claim.verdict}{claim.result.warning}"
+            + f" (cause {claim.cause_status})"
+            * bool(claim.cause)
         )
     print()
     for statement in (*word_claims(store), *figure_claims(store)):
-        print(f"{statement.text}: {statement.verdict} ({statement.evidence})")
+        side = f", {statement.direction}" * (statement.verdict == "indicative")
+        print(f"{statement.text}: {statement.verdict}{side} ({statement.evidence})")
 
 
 def book(arguments: Namespace) -> None:

@@ -1,6 +1,7 @@
 """`learn`, `predict` and `forget`, and what they print."""
 
 import csv
+import io
 import json
 import sys
 from argparse import Namespace
@@ -53,6 +54,8 @@ def predict(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(rows, indent=1))
         return
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(rows[0])
     writer.writerows(map(for_spreadsheets, row.values()) for row in rows)

@@ -19,6 +19,7 @@ import yaml
 from .._base.errors import EbmlibError, InputError, check_choice, log
 from .._base.files import check_writable
 from .._base.paths import ROOT
+from . import repository
 
 # The npm packages that replace the CDNs, and the files that we need of each.
 _SCRIPTS = {
@@ -64,7 +65,7 @@ def _execute(path: Path, profile: str) -> None:
     log.info("Executed %s in %.0f s", path.stem, time.monotonic() - started)
 
 
-def _use_local_scripts(source: Path) -> None:
+def _use_local_scripts(source: Path, config: dict[str, Any]) -> None:
     npm, static = shutil.which("npm"), source / "book" / "_static" / "vendor"
     if npm is None:
         raise EbmlibError(
@@ -81,13 +82,10 @@ def _use_local_scripts(source: Path) -> None:
                     if any(map(Path(member.name).match, patterns)):
                         file = archive.extractfile(member)
                         (static / Path(member.name).name).write_bytes(file.read() if file else b"")
-    path = source / "_config.yml"
-    config = yaml.safe_load(path.read_text(encoding="utf-8"))
     config["sphinx"]["config"] |= {
         "mathjax_path": "vendor/tex-svg-full.js",
         "nb_ipywidgets_js": {"vendor/embed.js": {}},
     }
-    path.write_text(yaml.safe_dump(config), encoding="utf-8")
 
 
 def _stage(out: Path) -> Path:
@@ -116,8 +114,13 @@ def build(names: Sequence[str], profile: str, out: Path, self_contained: bool = 
         check_choice("chapter", name, chapters())
     out = out.resolve()
     source = _stage(out)
+    config = yaml.safe_load((source / "_config.yml").read_text(encoding="utf-8"))
     if self_contained:
-        _use_local_scripts(source)
+        _use_local_scripts(source, config)
+    address, branch = repository.find()
+    if address:
+        repository.add_to(config, list(source.glob("book/*.ipynb")), address, branch)
+    (source / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
     with ThreadPoolExecutor(min(joblib.cpu_count(), 4)) as pool:
         paths = [source / "book" / f"{name}.ipynb" for name in dict.fromkeys(names)]
         list(pool.map(_execute, paths, [profile] * len(paths)))

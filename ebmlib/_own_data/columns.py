@@ -9,17 +9,19 @@ from numpy.typing import NDArray
 
 from .._base.errors import InputError, listed, notice
 from .._base.machine import check_memory
+from .labels import say_if_alike
 
 _GAPS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-")  # among numbers
 _TRUTHS = {"true": "1", "false": "0"}
-_DRESSED_NUMBER = r"[-+−(]?[$€£¥]?\s?[-+−]?\d[\d.,'’\s]*[%$€£¥]?\)?"
+# With separators, a currency or a sign in an odd place; but not a date such as 01.03.2024.
+_DRESSED_NUMBER = r"(?!\d+\.\d\d?\.)[-+−(]?[$€£¥]?\s?[-+−]?\d[\d.,'’\s]*[-%$€£¥]?\)?"
 _MOST_VALUES = 1000
 
 
 def _as_text(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
-    return column.astype("string").fillna("").str.strip()
+    return column.astype("string").fillna("").str.strip().str.normalize("NFC")
 
 
 def _parsed(column: pd.Series) -> tuple[NDArray, pd.Series]:
@@ -132,6 +134,7 @@ class Columns:
             values[name] = list(dict.fromkeys([*known, *sorted(set(_as_text(frame[name])))]))[
                 : self.room[name]
             ]
+            say_if_alike(values[name], f"values of column {name!r}", known)
         gaps = [
             name
             for name in self.medians

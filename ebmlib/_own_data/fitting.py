@@ -101,7 +101,7 @@ class Fitted:
         return softmax(-energies / self.temperature, axis=1)
 
     def _points(self, x: NDArray) -> NDArray:
-        """Where novelty is measured: among the backbone's features, the learner's, or the inputs."""
+        """Where novelty is measured: the backbone's features, the learner's, or the inputs."""
         if self.reading.backbone:
             return x
         scaled, sums = self.scaling.apply(x), self.learner.sums

@@ -1,6 +1,9 @@
 """A user's labels: checked, numbered, and given back as they came."""
 
+import unicodedata
 import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from .._base.errors import InputError, notice
+from .._base.errors import InputError, listed, notice
 from .._base.tensors import Labels
 from .arrays import as_array, is_missing
 
@@ -82,6 +85,21 @@ def as_labels(
                 f"Unknown label type: {name} is continuous (row {row} is {y[row]}). Give classes."
             )
     return y
+
+
+def say_if_alike(names: Iterable[str], what: str, earlier: Collection[str] = ()) -> None:
+    """Names that differ only in case, width or a full stop are seldom meant to differ."""
+    groups = defaultdict(list)
+    for name in dict.fromkeys([*earlier, *names]):
+        groups[unicodedata.normalize("NFKC", name).casefold().rstrip(". ")].append(name)
+    for key, group in groups.items():
+        if (
+            len(key) > 1 and len(group) > 1 and group[-1] not in earlier
+        ):  # "a" and "A" may be letters
+            notice(
+                f"These count as different {what}: {listed(group)}. If they are one, spell them "
+                "alike."
+            )
 
 
 def check_classes(classes: int) -> None:

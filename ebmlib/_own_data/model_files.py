@@ -25,6 +25,7 @@ from .columns import as_numbers
 from .estimator import ContinualClassifier, fitted_of, with_fitted
 from .fitting import Fitted
 from .image_files import is_image
+from .labels import say_if_alike
 
 _MARKS = 8  # a class's lowest hashes in one call, which stand for all of its samples there
 
@@ -142,6 +143,8 @@ def learn(
         )
         _set(model, parameters)
         sources = _sources_after(lesson, earlier, data)
+        known = set(map(str, earlier.labels.tolist())) if earlier else set()
+        say_if_alike(lesson.y, "classes", known)
         X = lesson.X
         if earlier and lesson.kind == "table" and not columns:
             X = as_numbers(X, earlier.columns)
@@ -157,7 +160,6 @@ def learn(
             fitted = replace(fitted, reading=replace(fitted.reading, columns=encoding))
         save(with_fitted(model, replace(fitted, sources=sources)))
     counts = Counter(lesson.y)
-    known = set(map(str, earlier.labels.tolist())) if earlier else set()
     return {
         "learned": {name: counts[name] for name in sorted(counts, key=image_folders.natural)},
         "new": sorted(counts.keys() - known, key=image_folders.natural),

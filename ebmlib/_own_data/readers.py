@@ -23,7 +23,7 @@ from ..methods import METHODS
 from . import image_folders, npz_files, table_files
 from .fitting import Fitted
 from .image_folders import SPLITS, Splits, natural
-from .labels import check_classes, check_same_kind
+from .labels import check_classes, check_same_kind, say_if_alike
 from .layout import channels_first, has_channels_last, say_what_was_assumed
 from .modules import Scorer
 from .reading import Reading
@@ -164,6 +164,7 @@ class Source:
             held = hold_out(y, _TEST_SHARE)
             x, y, x_test, y_test = x[~held], y[~held], x[held], y[held]
         names = npz_files.class_names(None if reading.columns else self.path, classes)
+        say_if_alike(names, "classes")
         counts = [np.bincount(part, minlength=len(names)).tolist() for part in (y, y_test)]
         as_read: dict[str, Any] = {
             "classes": names,

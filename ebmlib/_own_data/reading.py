@@ -23,6 +23,10 @@ from .layout import channels_first
 Skip = Callable[[Any, InputError], None]  # told of a file that cannot be read
 
 
+class Features(np.ndarray):
+    """A backbone's outputs that were computed earlier."""
+
+
 def _first(X: Any) -> object:
     is_list = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
     return next(iter(X), None) if is_list else None
@@ -112,6 +116,8 @@ class Reading:
         if self.columns:
             is_file = isinstance(X, str | PathLike)
             return self.columns.apply(table_files.read(Path(X).expanduser()) if is_file else X)
+        if isinstance(X, Features):
+            return np.asarray(X)
         if self.backbone:
 
             def read(item: Any) -> Image.Image | None:

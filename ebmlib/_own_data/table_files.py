@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def _cells(path: Path) -> pd.DataFrame:
         separator = csv.Sniffer().sniff(body.partition("\n")[0], ",;\t|").delimiter
     as_typed = {"header": None, "dtype": str, "keep_default_na": False, "skip_blank_lines": False}
     cells = pd.read_csv(io.StringIO(body), sep=separator, skipinitialspace=True, **as_typed)
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
+    cells = cells.fillna("").apply(lambda column: column.str.strip().str.normalize("NFC"))
     return cells.set_axis(cells.index + 1 + len(text) - len(body)).rename_axis("line")
 
 
@@ -92,4 +93,5 @@ def split_label(
         labels = labels.astype("int64")
     if len(labels) >= 20 and labels.nunique() > len(labels) / 2:
         notice(f"Most values of {label!r} in {name} occur once. Check that they are classes.")
-    return frame.drop(columns=frame.columns[names.index(label)]), list(map(str, labels))
+    texts = [unicodedata.normalize("NFC", str(text)) for text in labels]
+    return frame.drop(columns=frame.columns[names.index(label)]), texts

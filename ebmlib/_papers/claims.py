@@ -6,6 +6,7 @@ from typing import Any
 
 from .._base.errors import count
 from .._runs.store import Store
+from .causes import cause_of
 from .cells import Cell, cells
 from .experiments import Entry, entries
 from .results import Gap, Result, stored
@@ -14,21 +15,66 @@ VERDICTS = ("reproduced", "consistent", "differs", "indicative", "diverged", "no
 _MOST_SEEDS = tuple(range(20))
 
 
+def _is_near(result: Result, published: float) -> bool:
+    bound = max(2, 2 * (result.sem or 0)) if len(result.accuracies) >= 3 else 4
+    return result.mean is not None and abs(result.mean - published) <= bound
+
+
+def direction(result: Result, published: float) -> str:
+    """Where ours lies, for a run that earns no more than `indicative`."""
+    return (
+        "near"
+        if _is_near(result, published)
+        else "above"
+        if (result.mean or 0) > published
+        else "below"
+    )
+
+
 def verdict(result: Result, published: float) -> str:
     if result.mean is None:
         return "diverged" if result.records else "not run"
     if not result.is_full:
         return "indicative"
-    distance = abs(result.mean - published)
-    if len(result.accuracies) >= 3:
-        return "reproduced" if distance <= max(2, 2 * (result.sem or 0)) else "differs"
-    return "consistent" if distance <= 4 else "differs"
+    if not _is_near(result, published):
+        return "differs"
+    return "reproduced" if len(result.accuracies) >= 3 else "consistent"
 
 
 @dataclass(frozen=True)
 class CellClaim:
     cell: Cell
     result: Result
+    control: Result | None = None  # of its cause, if it differs
+
+    @property
+    def difference(self) -> float | None:
+        return None if self.result.mean is None else self.result.mean - self.cell.accuracy
+
+    @property
+    def cause(self) -> str | None:
+        if self.verdict != "differs":
+            return None
+        text, control = cause_of(self.cell).text, self.control
+        if not control or control.mean is None:
+            return text
+        change = ", ".join(f"{name}={value}" for name, value in cause_of(self.cell).control.items())
+        seeds = count(len(control.accuracies), "seed")
+        return f"{text} With {change} we get {control.mean:.2f} ({seeds})."
+
+    @property
+    def cause_status(self) -> str | None:
+        if self.verdict != "differs":
+            return None
+        if not cause_of(self.cell).is_derivable:
+            return "not derivable"
+        return "shown" if self.control and _is_near(self.control, self.cell.accuracy) else "open"
+
+    @property
+    def is_at_the_floor(self) -> bool:
+        """Both numbers are what keeping the last task alone would give."""
+        floor = 100 / self.result.entry.spec().tasks + 1.5
+        return max(self.cell.accuracy, self.result.mean or 100) <= floor
 
     @property
     def verdict(self) -> str:
@@ -50,6 +96,9 @@ class CellClaim:
             "iters": result.iters,
             "full_protocol": bool(result.records) and result.is_full,
             "verdict": self.verdict,
+            "difference": self.difference,
+            "cause": self.cause,
+            "cause_status": self.cause_status,
         }
 
 
@@ -71,8 +120,22 @@ def _best(entry: Entry, store: Store) -> Result:
     return full if full.records or full.iters == iters else _at(entry, iters, store)
 
 
+def claim_for(result: Result, store: Store) -> CellClaim:
+    entry, cell = result.entry, result.entry.cell
+    assert cell
+    if not (change := cause_of(cell).control):
+        return CellClaim(cell, result)
+    return CellClaim(
+        cell,
+        result,
+        stored(
+            replace(entry, settings=cell.settings | change, seeds=_MOST_SEEDS, probes=()), store
+        ),
+    )
+
+
 def cell_claims(store: Store) -> list[CellClaim]:
-    return [CellClaim(cell, _best(entry, store)) for cell, entry in _entries().items()]
+    return [claim_for(_best(entry, store), store) for entry in _entries().values()]
 
 
 @dataclass(frozen=True)
@@ -81,6 +144,7 @@ class WordClaim:
 
     text: str
     gaps: list[Gap | None]
+    resolution: float = 0  # a smaller gap is a tie
 
     @property
     def measured(self) -> list[Gap]:
@@ -90,18 +154,32 @@ class WordClaim:
     def verdict(self) -> str:
         if not self.measured:
             return "not run"
-        if any(gap.is_full and gap.mean <= 0 for gap in self.measured):
+        if not self._decided:
+            return "level"
+        if any(gap.is_full and gap.mean <= 0 for gap in self._decided):
             return "differs"
         if not all(gap and gap.is_full for gap in self.gaps):
             return "indicative"
         is_clear = all(gap.interval and gap.interval[0] > 0 for gap in self.measured)
+        is_clear &= self._decided == self.measured
         return "reproduced" if is_clear else "consistent"
 
     @property
+    def _decided(self) -> list[Gap]:
+        return [gap for gap in self.measured if abs(gap.mean) >= self.resolution]
+
+    @property
+    def direction(self) -> str:
+        holds = [gap.mean > 0 for gap in self._decided]
+        return "for" if all(holds) else "mixed" if any(holds) else "against"
+
+    @property
     def evidence(self) -> str:
-        holds, left = sum(gap.mean > 0 for gap in self.measured), self.gaps.count(None)
+        holds, left = sum(gap.mean > 0 for gap in self._decided), self.gaps.count(None)
         total = len(self.measured)
         parts = [f"holds in {holds} of {count(total, 'comparison')}"] if total else []
+        if ties := total - len(self._decided):
+            parts.append(f"{ties} within {self.resolution:g}")
         return "; ".join([*parts, *([f"{left} not run"] if left else [])])
 
 
@@ -123,7 +201,9 @@ def _orderings() -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
     yield "The EBM leads without task boundaries too", pairs("table4", baselines)
     yield "The EBM leads for any number of tasks", pairs("table6", baselines)
     yield "One negative is best", pairs("table2", {"1 Neg Batch (V4)": others})
-    yield "Late gating is best", pairs("table2", {"End Softmax (V4)": early})
+    late = [cell.row for cell in cells() if cell.row.startswith("End")]
+    yield "The paper's gate beats the earlier ones", pairs("table2", {"End Softmax (V4)": early})
+    yield "Late gating is best", pairs("table2", dict.fromkeys(late, early))
     yield "The objective matters", pairs("table3", {"CLS, EBM objective": ["CLS, own objective"]})
     yield "The gate matters", pairs("table3", {"EBM, EBM objective": ["CLS, EBM objective"]})
     wake_sleep = {f"WS-EBM, {loss}": [f"EBM, {loss}"] for loss in margins}

@@ -32,6 +32,7 @@ class Entry:
     cell: Cell | None = None
     probes: tuple[str, ...] = ()
     probed_seeds: int | None = 1  # how many of the first seeds take the probes; None is all
+    is_changed: bool = False  # by a reader's settings, so that it earns no verdict
 
     def spec(self, seed: int = 0) -> RunSpec:
         return make_spec(**self.settings, seed=seed)
@@ -109,7 +110,10 @@ def _wake_readings(paper: bool) -> Iterator[Entry]:
     yield Entry("EBM", "split-mnist", {"method": "ebm"}, seeds)
     for wake in ("square", "energy", "free-energy"):
         yield Entry(f"WS-EBM, {wake}", "split-mnist", {"method": "ws-ebm", "wake": wake}, seeds)
-    # The last reading also changes the sleep loss, so that loss alone is its control.
+    for wake in ("bounded", "prototype"):
+        settings = {"method": "ws-ebm", "wake": wake}
+        yield Entry(f"WS-EBM, {wake}", "split-mnist", settings, seeds[: 20 if paper else 5])
+    # Two readings also change the sleep loss, so that loss alone is their control.
     yield Entry("EBM, difference", "split-mnist", {"method": "ebm", "loss": "difference"}, seeds)
 
 
@@ -149,6 +153,26 @@ def _octants(paper: bool) -> Iterator[Entry]:
         settings = {"benchmark": "octants", "method": method, "iters": iters}
         probes = ("surface",) if iters == 60 else ()
         yield Entry(row, "octants", settings, _seeds(20), None, probes, None)
+
+
+def _octants_trained(paper: bool) -> Iterator[Entry]:
+    """At the papers' rate the toy's models hardly learn, so here is a hundred times that."""
+    for row, method in (("EBM", "ebm"), ("WS-EBM", "ws-ebm")):
+        yield Entry(
+            row, "octants", {"benchmark": "octants", "method": method, "lr": 0.01}, _seeds(20)
+        )
+
+
+def _convolutions(paper: bool) -> Iterator[Entry]:
+    for column, source in (("Our convolutions", None), ("The authors'", "authors")):
+        settings: Settings = {"benchmark": "cifar100", "convolutions": source}
+        yield Entry("EBM", column, settings, _seeds(3 if paper or not source else 1))
+        yield Entry(
+            "Streaming LDA",
+            column,
+            settings | {"method": "gaussian", "network": "pretrained"},
+            (0,),
+        )
 
 
 def _strengths(paper: bool) -> Iterator[Entry]:
@@ -277,6 +301,31 @@ def _replay(paper: bool) -> Iterator[Entry]:
     yield Entry("Gaussian", "0", {"method": "gaussian"}, _seeds(3))
 
 
+ON_FEATURES: dict[str, Settings] = {
+    **_THREE_MODELS,
+    "Nearest mean": {"method": "gaussian", "shrinkage": 1},
+    "Gaussian": {"method": "gaussian"},
+    "Joint linear probe": {"method": "joint", "network": "linear"},
+}
+_ON_BACKBONE = {"benchmark": "cifar100", "backbone": "vit_small_patch14_dinov2.lvd142m@168"}
+# The winners of `backbone-rates`, which the chapter checks.
+RATES = {"CLS": 1e-3, "CLS*": 1e-3, "EBM": 1e-3, "Joint linear probe": 1e-3}
+
+
+def _backbone_rates(paper: bool) -> Iterator[Entry]:
+    for row in RATES:
+        for rate in (1e-5, 1e-4, 1e-3, 1e-2):
+            settings = _ON_BACKBONE | ON_FEATURES[row] | {"lr": rate, "evaluate_on": "validation"}
+            yield Entry(row, f"{rate:g}", settings, (0,))
+
+
+def _backbone(paper: bool) -> Iterator[Entry]:
+    for row, settings in ON_FEATURES.items():
+        yield Entry(row, "cifar100", _ON_BACKBONE | settings | {"lr": RATES.get(row)}, _seeds(3))
+    patches = {"benchmark": "cifar100", "method": "gaussian"}
+    yield Entry("Patches, no backbone", "cifar100", patches, _seeds(3))
+
+
 def _shrinkages(paper: bool) -> Iterator[Entry]:
     for settings in shrinkage_searches():
         yield Entry(
@@ -297,6 +346,8 @@ EXPERIMENTS: dict[str, Callable[[bool], Iterator[Entry]]] = {
     "labels-trick": _labels_trick,
     "precision": _precision,
     "octants": _octants,
+    "octants-trained": _octants_trained,
+    "convolutions": _convolutions,
     "strengths": _strengths,
     "published-strength": _published_strength,
     "longer-tasks": _longer_tasks,
@@ -311,6 +362,8 @@ EXPERIMENTS: dict[str, Callable[[bool], Iterator[Entry]]] = {
     "alternatives": _alternatives,
     "shrinkages": _shrinkages,
     "replay": _replay,
+    "backbone": _backbone,
+    "backbone-rates": _backbone_rates,
 }
 
 
@@ -343,7 +396,12 @@ def changed(chosen: list[Entry], settings: Mapping[str, Any]) -> list[Entry]:
     if fixed := settings.keys() & {"seed", "benchmark", "method", "fingerprint"}:
         raise InputError(f"{min(fixed)} is the experiment's own choice. Leave it out.")
     new = with_settings([entry.settings for entry in chosen], settings)
-    return [replace(entry, settings=each) for entry, each in zip(chosen, new, strict=True)]
+    return [
+        replace(entry, settings=each, is_changed=make_spec(**each) != entry.spec())
+        if each != entry.settings
+        else entry
+        for entry, each in zip(chosen, new, strict=True)
+    ]
 
 
 def jobs(chosen: list[Entry]) -> list[Job]:

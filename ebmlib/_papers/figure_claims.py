@@ -58,11 +58,16 @@ def figure_claims(store: Store) -> list[WordClaim]:
         "Supplement, Figure 5: wake-sleep steadies the energy surface": gaps(
             "octants", [(plain, wake_sleep)], measures.surface_movement
         ),
-        "Supplement, Table 4: wake-sleep wins on all four measures": [
-            *gaps("octants", [(wake_sleep, plain)]),
-            *gaps("octants", [(wake_sleep, plain)], lambda record: record.bwt or 0),
-            *gaps("octants", [(plain, wake_sleep)], lambda record: record.entropy[-1]),
-            *gaps("octants", [(plain, wake_sleep)], lambda r: float(np.mean(r.task_cosines))),
-        ],
+        "Supplement, Table 4: wake-sleep is more accurate": gaps("octants", [(wake_sleep, plain)]),
+        "Supplement, Table 4: it has more backward transfer": gaps(
+            "octants", [(wake_sleep, plain)], lambda record: record.bwt or 0
+        ),
+        "Supplement, Table 4: it has less entropy": gaps(
+            "octants", [(plain, wake_sleep)], lambda record: record.entropy[-1]
+        ),
+        "Supplement, Table 4: its task vectors are less alike": gaps(
+            "octants", [(plain, wake_sleep)], lambda record: float(np.mean(record.task_cosines))
+        ),
     }
-    return [WordClaim(text, found) for text, found in claims.items()]
+    # The supplement's own gap in entropy is 0.0026.
+    return [WordClaim(text, found, 0.001 * ("entropy" in text)) for text, found in claims.items()]

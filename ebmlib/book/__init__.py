@@ -8,7 +8,7 @@ from .._papers.results import Gap
 from .._runs import measures
 from ._chapter import Chapter
 from ._style import COLOURS, colour, panels
-from ._text import Markdown, plain, say, source, table
+from ._text import Markdown, plain, say, show, table
 
 __all__ = [
     "COLOURS",
@@ -24,7 +24,7 @@ __all__ = [
     "panels",
     "plain",
     "say",
-    "source",
+    "show",
     "table",
     "task_shares",
 ]

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,15 +17,24 @@ from .._base.host import tune_process
 from .._base.tensors import resolve_device
 from .._benchmarks.benchmark import BENCHMARKS
 from .._own_data import readers
-from .._papers.experiments import REFERENCE_ROW, Entry, entries, jobs, smoke_for
+from .._papers.experiments import REFERENCE_ROW, Entry, changed, entries, jobs, smoke_for
 from .._papers.results import Result, stored
 from .._runs import costs
 from .._runs.record import Record
 from .._runs.runner import run_on
-from .._runs.spec import RunSpec, explain, make_spec, task_names
+from .._runs.spec import (
+    RunSpec,
+    benchmark_of,
+    explain,
+    make_spec,
+    task_names,
+    without_effect,
+)
 from .._runs.store import Store
 from .._studies.single import run
+from . import tables
 from ._style import use_style
+from ._text import Markdown, say, show
 
 
 class _Parameters(BaseModel):
@@ -35,6 +44,15 @@ class _Parameters(BaseModel):
     device: Literal["auto", "cpu", "cuda"]
     recompute: bool
     budget_minutes: Annotated[float, Field(ge=0)]
+    settings: dict[str, Any] | None
+
+    @field_validator("settings", mode="before")
+    @classmethod
+    def _as_mapping(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            with suppress(yaml.YAMLError):
+                return None if value == "None" else yaml.safe_load(value)
+        return value
 
     @field_validator("*", mode="before")
     @classmethod
@@ -77,13 +95,14 @@ class Results(list[Result]):
 
 
 class Chapter:
-    """Checks the parameters in `namespace`: the six that all chapters have, and `own` (by type)."""
+    """Checks the parameters in `namespace`: those that all chapters have, and `own` (by type)."""
 
     def __init__(self, namespace: Mapping[str, Any], **own: Any) -> None:
         fields: dict[str, Any] = {name: (kind, ...) for name, kind in own.items()}
         model = create_model("Parameters", __base__=_Parameters, **fields)
         for name in _injected_names(namespace):
             check_choice("parameter", name, model.model_fields)
+        namespace = {"settings": None, **namespace}
         try:
             self._parameters = model(**{name: namespace[name] for name in model.model_fields})
         except ValidationError as error:
@@ -92,6 +111,11 @@ class Chapter:
         self._benchmarks = getattr(self._parameters, "benchmarks", None)
         for name in self._benchmarks or ():
             check_choice("name in benchmarks", name, BENCHMARKS)
+        self.settings = self._parameters.settings or {}
+        changed([], self.settings)
+        without_effect(self.settings | {"network": None})  # which names an unknown field
+        self._is_strict = self.is_published and not self._benchmarks
+        self._used: set[RunSpec] = set()
         self._spent, self._store = 0.0, Store(as_published=self.is_published)
         self._fresh: dict[RunSpec, Record] = {}
         torch.set_num_threads(1)  # as in the published runs; chapters also run side by side
@@ -104,30 +128,92 @@ class Chapter:
     @property
     def is_published(self) -> bool:
         """Whether the parameters are those of the published book."""
-        return self.profile == "cpu" and not (self.seeds or self.iters or self.recompute)
+        return self.profile == "cpu" and not (
+            self.seeds or self.iters or self.recompute or self.settings
+        )
 
     def results(self, *experiments: str, allow_gaps: bool = False) -> Any:
         """The `Results` of each experiment, after training what the stores lack.
 
         With `allow_gaps`, the published book shows a missing run as not run, and trains nothing.
         """
-        chosen = [self._entries(name) for name in experiments]
+        groups = [self._entries(name) for name in experiments]
+        each = iter(changed([entry for group in groups for entry in group], self.settings))
+        chosen = [[next(each) for _ in group] for group in groups]
+        self._used |= {job.spec for group in chosen for job in jobs(group)}
         if not (allow_gaps and self.is_published):
             self._train([entry for group in chosen for entry in group])
         found = [Results(map(self._collect, group)) for group in chosen]
         return found[0] if len(found) == 1 else found
 
-    def train(self, **settings: Any) -> Record:
-        """Train one run now, whatever the stores hold, on this chapter's schedule."""
-        spec = make_spec(**self._scheduled(settings))
-        self.spend(costs.seconds(spec), 1)
-        return run(spec, device=self.device, recompute=True)
+    def changes(self, method: str) -> dict[str, Any]:
+        """What the parameters change in a run of this method. The run is charged to the budget."""
+        scheduled = self._scheduled({"method": method})
+        taken = self.settings.keys() - without_effect(scheduled | self.settings)
+        settings = scheduled | {name: self.settings[name] for name in taken}
+        self.spend(costs.seconds(make_spec(**settings)), 1)
+        return {name: settings[name] for name in settings.keys() - {"method"}}
+
+    def sizes(self, **usual: Any) -> list[Any]:
+        """The `iters`, `width` or `lr` of a live cell, unless a parameter says otherwise."""
+        smoke = smoke_for({}) if self.profile == "smoke" else {}
+        given = smoke | ({"iters": self.iters} if self.iters else {}) | self.settings
+        spec = make_spec(**{name: given.get(name, usual[name]) for name in usual})
+        if "iters" in usual and spec.iters > usual["iters"]:
+            self.spend(costs.seconds(spec), 1)
+        return [getattr(spec, name) for name in usual]
+
+    @property
+    def seed(self) -> int:
+        """Of the live cells."""
+        return self.seeds[0] if self.seeds else 0
+
+    @contextmanager
+    def finding(self, is_quiet: bool = False) -> Iterator[None]:
+        """Prose with the assertions that it rests on. In the published book they must hold."""
+        try:
+            yield
+        except (
+            AssertionError,
+            ArithmeticError,
+            LookupError,
+            StopIteration,
+            TypeError,
+            ValueError,
+            AttributeError,
+        ):
+            if self._is_strict:
+                raise
+            if not is_quiet:
+                show("*The published book draws a conclusion here that these runs do not support.*")
+
+    def check(self) -> AbstractContextManager[None]:
+        """The same for a caption, or for a live result that other parameters may well change."""
+        return self.finding(is_quiet=True)
+
+    def verdicts(self, *beginnings: str) -> Markdown:
+        if self.settings:
+            return say("Runs with changed settings earn no verdict.")
+        return tables.statements(*beginnings)
+
+    def cost(self) -> Markdown:
+        if not self._used:
+            return say("This page uses no stored run.")
+        needs = " It needs CIFAR." * any(benchmark_of(spec).download for spec in self._used)
+        return say(
+            f"This page uses {count(len(self._used), 'stored run')}. With `recompute`, training "
+            "them again "
+            f"takes about {costs.in_words(math.fsum(map(costs.seconds, self._used)))} on one "
+            f"core.{needs}"
+        )
 
     def run_on_file(
         self, path: Path | str, label: str | None = None, **settings: Any
     ) -> tuple[Record, list[list[str]]]:
         """What `ebmlib run --data` does. Also returns the classes of each task."""
-        spec, data = readers.Source(path, label=label).prepare(**self._scheduled(settings))
+        spec, data = readers.Source(path, label=label).prepare(
+            **self._scheduled(settings) | self.settings
+        )
         if self.recompute or not self._store.find(spec):
             self.spend(costs.seconds(spec), 1)
         record = run_on(spec, data, self.device, 1, self._store, self.recompute)

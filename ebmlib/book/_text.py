@@ -2,10 +2,10 @@
 
 import inspect
 import re
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from IPython.display import display
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,9 @@ def say(*paragraphs: str) -> Markdown:
     return _with_minus_signs("\n\n".join(map(inspect.cleandoc, paragraphs)))
 
 
-def source(*objects: Any) -> Markdown:
-    """The library's own code, so that the book cannot drift from it."""
-    code = "\n".join(textwrap.dedent(inspect.getsource(item)) for item in objects)
-    return Markdown(f"```python\n{code}```")
+def show(*paragraphs: str) -> None:
+    """`say`, from anywhere in a cell."""
+    display(say(*paragraphs))
 
 
 def plain(text: object) -> str:

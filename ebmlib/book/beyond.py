@@ -3,6 +3,7 @@
 import torch
 
 from .._data.datasets import mnist
+from .._runs import measures
 from .._runs.approaches import BySums
 from .._runs.record import Record
 from ..methods import METHODS
@@ -15,7 +16,7 @@ def state_bytes(record: Record) -> int:
     spec = record.spec
     if spec.optimiser:
         kept_data = mnist().x_train.nbytes if METHODS[spec.method].keeps_data else 0
-        return 3 * 4 * record.parameters + kept_data  # float32 weights, and Adam's two moments
+        return measures.state_bytes(record) + kept_data
     shape = _SHAPES.get(spec.benchmark, _SHAPES["cifar10"])
     features = BySums().learner(spec, shape, torch.device("meta")).features
     return 8 * record.parameters + sum(t.nbytes for t in features.state_dict().values())

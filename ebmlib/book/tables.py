@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,22 @@ from .._runs.store import Store
 from ._text import Markdown, plain, say, table
 
 _PLUS_MINUS = "\u00a0±\u00a0"  # never broken across lines
+_SIGNS = {
+    "reproduced": "✓",
+    "consistent": "≈",
+    "differs": "✗",
+    "diverged": "✗",
+    "level": "=",
+    "not run": "–",
+}
+_SIGNS |= {"near": "○", "above": "↑", "below": "↓", "for": "↗", "mixed": "↔", "against": "↘"}
+_CHAPTERS = {
+    "table1": "baselines",
+    "table2": "ablations",
+    "table3": "ablations",
+    "table4": "agnostic",
+}
+_CHAPTERS |= {"table6": "task_count", "margin-losses": "wake_sleep"}
 
 
 def title(column: str) -> str:
@@ -76,12 +93,38 @@ def seeds_and_steps(result: Result) -> list[str]:
     return [str(len(result.records)), _steps(result)]
 
 
-def _verdict(result: Result) -> str:
-    cell = result.entry.cell
-    if cell is None or result.entry.spec().evaluation_limit:  # a smoke run earns no verdict
+def badge(verdict: str, direction: str = "") -> str:
+    """With a colour and a sign. `indicative` says which way it points."""
+    if verdict != "indicative":
+        return f'<span class="verdict {verdict.split()[0]}">{_SIGNS[verdict]}&nbsp;{verdict}</span>'
+    return (
+        f'<span class="verdict indicative">{_SIGNS[direction]}&nbsp;indicative, {direction}</span>'
+    )
+
+
+def verdict(result: Result) -> str:
+    entry = result.entry
+    if entry.cell is None or entry.is_changed or entry.spec().evaluation_limit:  # as in a smoke run
         return ""
-    verdict = claims.verdict(result, cell.accuracy)
-    return f"**{verdict}**" if verdict == "differs" else verdict
+    return claims.verdict(result, entry.cell.accuracy)
+
+
+def _badge(result: Result) -> str:
+    cell, name = result.entry.cell, verdict(result)
+    return badge(name, claims.direction(result, cell.accuracy)) if cell and name else ""
+
+
+def _cause(result: Result) -> str:
+    if verdict(result) != "differs":
+        return ""
+    claim = claims.claim_for(result, Store(as_published=True))
+    return f"*Cause {claim.cause_status}.* {plain(claim.cause)}"
+
+
+def _ours(result: Result) -> str:
+    """With its seeds and steps below it, which keeps a table narrow enough for a phone."""
+    ran = f"<br><small>{count(len(result.records), 'seed')}, {_steps(result)} steps</small>"
+    return accuracy(result) + ran * bool(result.records)
 
 
 def comparison(results: Iterable[Result]) -> Markdown:
@@ -98,12 +141,14 @@ def comparison(results: Iterable[Result]) -> Markdown:
             printed = f"{cell.accuracy:.2f}" if cell else ""
             if cell and cell.revised not in (None, cell.accuracy):
                 printed += f" ({cell.revised:.2f})"
-            ran = seeds_and_steps(result) if result.records else ("", "")
-            rows.append(
-                [plain(result.entry.row), accuracy(result), printed, _verdict(result), *ran]
-            )
-        header = ["Method", "Ours", "Paper", "Verdict", "Seeds", "Steps"]
-        parts += [f"**{title(column)}**", table(header, rows, "lrrl").text]
+            rows.append([plain(result.entry.row), _ours(result), printed, _badge(result)])
+        causes = [f"- **{plain(r.entry.row)}.** {cause}" for r in shown if (cause := _cause(r))]
+        header = ["Method", "Ours", "Paper", "Verdict"]
+        parts += [
+            f"**{title(column)}**",
+            table(header, rows, "lrrl").text,
+            *["\n".join(causes)] * bool(causes),
+        ]
     return Markdown("\n\n".join(parts) or "This selection has no runs.")
 
 
@@ -177,24 +222,44 @@ def by_task(record: Record, names: Sequence[Sequence[str]]) -> Markdown:
 
 def tally(results: Iterable[Result]) -> str:
     """How many of these cells have each verdict."""
-    verdicts = Counter(_verdict(result).strip("*") for result in results)
+    verdicts = Counter(verdict(result) for result in results)
     parts = [f"{verdicts[name]} {name}" for name in claims.VERDICTS if verdicts[name]]
     return ", ".join(parts) or "no verdicts at this profile"
 
 
-def statements(*texts: str) -> Markdown:
-    """The verdicts on claims made in words, from all stored runs; by default every claim."""
-    return _verdicts(claims.word_claims(Store(as_published=True)), texts)
+def distinct_tally(results: Sequence[Result]) -> str:
+    """The same with each run counted once, and the floor apart."""
+    distinct = {result.entry.spec(): result for result in reversed(results)}.values()
+    floor = [
+        r for r in distinct if r.entry.cell and claims.CellClaim(r.entry.cell, r).is_at_the_floor
+    ]
+    rest = [result for result in distinct if result not in floor]
+    return (
+        f"They come from {len(distinct)} distinct runs. In {len(floor)} of those, ours and the "
+        "paper's "
+        "both lie at the floor of keeping only the last task, which a broken regulariser would "
+        "match too. "
+        f"Of the other {len(rest)}: {tally(rest)}."
+    )
 
 
-def figure_statements(*beginnings: str) -> Markdown:
-    """The same for what the figures are said to show."""
-    return _verdicts(figure_claims(Store(as_published=True)), beginnings)
+@cache
+def _word_claims() -> list[claims.WordClaim]:
+    store = Store(as_published=True)
+    return [*claims.word_claims(store), *figure_claims(store)]
 
 
-def _verdicts(claims: Iterable[claims.WordClaim], beginnings: tuple[str, ...]) -> Markdown:
-    chosen = [claim for claim in claims if claim.text.startswith(beginnings or "")]
-    rows = [[claim.text.replace("*", r"\*"), claim.verdict, claim.evidence] for claim in chosen]
+def claim(beginning: str) -> claims.WordClaim:
+    return next(each for each in _word_claims() if each.text.startswith(beginning))
+
+
+def statements(*beginnings: str) -> Markdown:
+    """The verdicts on claims made in words and by figures, from all stored runs."""
+    rows = [
+        [each.text.replace("*", r"\*"), badge(each.verdict, each.direction), each.evidence]
+        for each in _word_claims()
+        if each.text.startswith(beginnings or "")
+    ]
     return table(["Claim", "Verdict", "Evidence"], rows, "lll")
 
 
@@ -209,17 +274,18 @@ def stored_run(**settings: Any) -> Record | None:
 def every_cell(results: Iterable[Result]) -> Markdown:
     rows = [
         [
-            f"{'' if cell.paper == 'ebm' else 'S'}{cell.table}",
-            f"{plain(cell.row)}; {title(cell.column)}",
-            accuracy(result),
+            f"[Table {'' if cell.paper == 'ebm' else 'S'}{cell.table}]"
+            f"({_CHAPTERS[cell.experiment]}.ipynb) "
+            f"{plain(cell.row)}; {title(cell.column)}"
+            + (f"<br><small>{cause}</small>" if (cause := _cause(result)) else ""),
+            _ours(result),
             f"{cell.accuracy:.2f}",
-            _verdict(result),
-            *(seeds_and_steps(result) if result.records else ("", "")),
+            _badge(result),
         ]
         for result in results
         if (cell := result.entry.cell)
     ]
-    return table(["Table", "Cell", "Ours", "Paper", "Verdict", "Seeds", "Steps"], rows, "llrrl")
+    return table(["Cell", "Ours", "Paper", "Verdict"], rows, "lrrl")
 
 
 def search(results: Iterable[Result]) -> Markdown:

@@ -11,9 +11,13 @@ from pydantic import PositiveFloat
 
 import ebmlib
 from ebmlib import EbmlibError
-from ebmlib._cli import site
+from ebmlib._cli import repository, site
+from ebmlib._papers.experiments import changed, entries
+from ebmlib._papers.results import Result
+from ebmlib._papers.sweep import count_states, plan
 from ebmlib._runs import runner
-from ebmlib.book import Chapter
+from ebmlib._runs.store import Store
+from ebmlib.book import Chapter, tables
 
 DEFAULTS = {
     "profile": "cpu",
@@ -22,6 +26,7 @@ DEFAULTS = {
     "device": "auto",
     "recompute": False,
     "budget_minutes": 10,
+    "settings": None,
 }
 
 
@@ -114,3 +119,53 @@ def test_the_manuals_new_method_runs_and_differs_from_plain_training(store):
 def test_papermills_own_parameters_are_no_mistake():
     history = ['# Parameters\nPAPERMILL_INPUT_PATH = "a"\niters = 5\n']
     assert Chapter(DEFAULTS | {"In": history, "iters": 5}).iters == 5
+
+
+def test_settings_reach_every_run_that_takes_them_and_earn_no_verdict():
+    given = {"profile": "smoke", "seeds": 1, "settings": "{lr: 1e-3, loss: hinge}"}
+    chapter = Chapter(DEFAULTS | given)
+    results = chapter.results("split-mnist")
+    assert {r.records[0].spec.lr for r in results} == {0.001} == set(chapter.sizes(lr=0.1))
+    assert [r.records[0].spec.loss == "hinge" for r in results] == [False, True, True, False]
+    assert "no verdict" in chapter.verdicts().text
+    entry = changed(entries("table1", "cpu"), {"lr": 0.5})[0]
+    assert tables.verdict(Result(entry, tables.all_cells()[0].records)) == ""
+    for settings, message in (("{lrr: 1}", "'lr'"), ("{seed: 1}", "seed"), ("fast", "settings")):
+        with pytest.raises(EbmlibError, match=message):
+            Chapter(DEFAULTS | {"settings": settings})
+    with pytest.raises(EbmlibError, match="strength has no effect"):
+        Chapter(DEFAULTS | {"settings": {"strength": 1}}).results("octants")
+
+
+def test_a_finding_that_fails_stops_the_published_book_and_is_left_out_of_a_rerun(capsys):
+    with pytest.raises(AssertionError), Chapter(DEFAULTS).finding():
+        raise AssertionError
+    with Chapter(DEFAULTS | {"iters": 5}).finding():
+        raise AssertionError
+    assert "do not support" in capsys.readouterr().out
+
+
+def test_every_run_of_the_published_book_is_stored():
+    assert count_states(plan([], "cpu"), Store(as_published=True))["missing"] == 0
+
+
+def test_the_manuals_own_network_runs():
+    text = (REPOSITORY / "book" / "manual" / "extending.md").read_text()
+    exec(text.split("```python")[1].split("```")[0], namespace := {"__name__": "__main__"})
+    assert ebmlib.run(namespace["spec"]).accuracy > 0
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"),
+    [
+        ("git@github.com:a/b.git", "https://github.com/a/b"),
+        ("https://user:token@github.com/a/b.c.git", "https://github.com/a/b.c"),
+        ("ssh://git@gitlab.com/a/b/c/", "https://gitlab.com/a/b/c"),
+        ("ssh://git@example.org:22/a/b", ""),
+        ("/srv/git/a/b.git", ""),
+        ("https://github.com/a/b$(x)", ""),
+        ("", ""),
+    ],
+)
+def test_the_address_comes_from_a_remote_and_is_never_invented(remote, address):
+    assert repository.web_address(remote) == address

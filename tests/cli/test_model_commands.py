@@ -283,3 +283,22 @@ ebmlib._cli.main(sys.argv[1:])"""
     assert model.read_bytes() == before
     assert cli_json(capsys, *commands[2])["classes"] == 3
     assert list(tmp_path.glob("model*")) == [model]
+
+
+def test_accents_are_one_spelling_and_near_twins_get_a_notice(tmp_path, capsys):
+    def learned(*labels):
+        rows = "".join(
+            f"{label},{n / 3},0{n % 2 + 1}.03.2024\n" for n, label in enumerate(labels * 4)
+        )
+        (path := tmp_path / "table.csv").write_text("kind,size,day\n" + rows, encoding="utf-8")
+        return said(
+            capsys, "learn", tmp_path / "model", path, "--label", "kind", "--set", "width=8"
+        )
+
+    first = learned("ros\u00e9", "rose\u0301", "red")
+    assert ("knows 2 classes" in first.out, "text: 'day'" in first.out, first.err) == (
+        True,
+        True,
+        "",
+    )
+    assert "different classes: 'red', 'Red'" in learned("Red", "white").err

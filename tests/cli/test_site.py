@@ -81,9 +81,34 @@ def test_page_on_a_phone(name, browser, site):
 
     for explorer in range(page.locator("script[type*='widget-view']").count()):
         widget = page.locator(".widget-vbox").nth(explorer)
+        expect(page.locator(".cell_output:has(.widget-vbox) img:visible")).to_have_count(1)
         picture = widget.locator("img:visible")
         before = picture.get_attribute("src")
         widget.locator("select").select_option(index=1)
         expect(picture).not_to_have_attribute("src", before)
+    for verdict in page.locator("td .verdict").all()[:200:7]:
+        box = verdict.bounding_box()
+        assert box["x"] + box["width"] <= 390
     assert not faults
     page.close()
+
+
+def test_the_scoreboard_filters_and_a_widget_leaves_a_picture(browser):
+    chromium, home = browser
+    page = chromium.new_page()
+    page.goto(f"{home}book/scoreboard.html")
+    page.get_by_label("Filter by words").fill("permuted lwf")
+    expect(page.locator(".tag_filtered tbody tr:visible")).to_have_count(1)
+    page.get_by_label("Filter by verdict").select_option("reproduced")
+    expect(page.locator(".filters output")).to_have_text("0 of 131 cells")
+    page = chromium.new_page(java_script_enabled=False)
+    page.goto(f"{home}book/octants.html")
+    expect(page.get_by_alt_text("The energy over the first quadrant")).to_be_visible()
+
+
+def test_an_installed_copy_has_no_address_and_each_page_has_its_command(site):
+    for path in (site / "out" / "source" / "book").glob("*.ipynb"):
+        page = (site / "out" / "html" / "book" / f"{path.stem}.html").read_text()
+        assert f'download="{path.name}"' in page
+        assert "mine.ipynb" in page
+        assert not any(word in page for word in ("colab.research", "mybinder", "git+"))

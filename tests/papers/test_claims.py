@@ -123,3 +123,22 @@ def test_the_published_runs_meet_the_headline_numbers():
 def test_the_published_runs_measure_every_cell_and_every_comparison():
     assert [claim.cell for claim in claims.cell_claims(Store()) if claim.result.mean is None] == []
     assert [claim.text for claim in claims.word_claims(Store()) if None in claim.gaps] == []
+
+
+def test_a_cause_is_shown_only_by_a_stored_control_that_meets_the_paper(capsys):
+    found = cli_json(capsys, "claims")
+    for item in found:
+        assert item["difference"] == pytest.approx(item["measured"] - item["published"])
+        assert (item["verdict"] == "differs") == bool(item["cause"]) == bool(item["cause_status"])
+        assert "No control" not in (item["cause"] or "")
+    cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
+    controls = (None, result([]), result([30]), result([cell.accuracy + 1]))
+    statuses = [claims.CellClaim(cell, result([50]), each).cause_status for each in controls]
+    assert statuses == ["open", "open", "open", "shown"]
+
+
+def test_a_tie_is_no_verdict_and_indicative_has_a_direction():
+    assert claims.WordClaim("claim", [Gap([-4e-5] * 3, True)], resolution=1e-3).verdict == "level"
+    sides = [[Gap([each], False) for each in gaps] for gaps in ([1, 2], [1, -2], [-1, -2])]
+    assert [claims.WordClaim("", gaps).direction for gaps in sides] == ["for", "mixed", "against"]
+    assert [claims.direction(result([x]), 50) for x in (40, 51, 60)] == ["below", "near", "above"]
