@@ -26,7 +26,7 @@ dependencies:
   - scikit-learn>=1.6
   - scipy>=1.13
   - seaborn>=0.13
-  - timm>=1.0.16
+  - timm>=1.0.22
   - tqdm>=4.66
   - pip
   - pip:

@@ -28,6 +28,8 @@ def layers(model, kind):
 
 def literal_dense(name, model, x, y):
     fc = layers(model, nn.Linear)
+    if name == "linear":
+        return -fc[0](x)[torch.arange(len(y)), y]
     x = fc[0](x).relu()
     if name == "classifier":
         return -fc[2](fc[1](x).relu())[torch.arange(len(y)), y]

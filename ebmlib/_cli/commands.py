@@ -93,11 +93,13 @@ def _planned(arguments: Namespace) -> list[Job]:
 def sweep(arguments: Namespace) -> None:
     store, planned = Store(arguments.store), _planned(arguments)
     missing = [job for job in planned if not store.find(job.spec, job.probes)]
-    cost = costs.in_words(costs.total_seconds(job.spec for job in missing))
+    cost = costs.in_words(costs.pace() * costs.total_seconds(job.spec for job in missing))
     summary = f"{len(missing)} of {len(planned)} runs to do, about {cost} on one core."
     if arguments.dry_run:
         for job in missing:
-            print(f"{costs.in_words(costs.seconds(job.spec)):>8}  {describe(job.spec)}")
+            print(
+                f"{costs.in_words(costs.pace() * costs.seconds(job.spec)):>8}  {describe(job.spec)}"
+            )
         print(summary)
         return
     log.info(summary)

@@ -21,10 +21,10 @@ def web_address(remote: str) -> str:
     """Without any user name or token. Empty for a remote that is no page on the web."""
     found = re.fullmatch(
         r"(?:(?:https|ssh|git)://(?:[^/]*@)?|[\w.-]+@)"
-        r"((?:[\w-]+\.)+[a-z]+)[:/]((?!\d+/)[\w.-]+(?:/[\w.-]+)+?)(?:\.git)?/?",
+        r"((?:[\w-]+\.)+[a-z]+)[:/]((?!\d+/)[\w.-]+(?:/[\w.-]+)+)/?",
         remote,
     )
-    return f"https://{found[1]}/{found[2]}" if found else ""
+    return f"https://{found[1]}/{found[2].removesuffix('.git')}" if found else ""
 
 
 def find() -> tuple[str, str]:

@@ -12,19 +12,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from .._base.errors import InputError, check_choice, listed
 from .._base.host import isolated
 from .._base.tensors import Shape, resolve_device
 from .._data.backbones import full_name
-from .._runs.approaches import APPROACHES
-from .._runs.spec import RunSpec, approach_of, make_spec
-from ..methods import METHODS
-from . import saving
+from .._runs.spec import RunSpec, approach_of
+from . import calibration, saving
 from .arrays import as_array, as_features
-from .fitting import Fitted, new_learner, train
+from .fitting import Fitted
 from .labels import (
     are_bytes,
     as_labels,
@@ -35,29 +33,13 @@ from .labels import (
     one_hot_width,
 )
 from .layout import are_text, channels_first, column_names, has_channels_last, say_what_was_assumed
+from .parameters import spec_for
 from .reading import Reading, are_paths
 from .scale_checks import check_scale
 from .scaling import scaling_for
+from .training import new_learner, train
 from .trunks import with_channel
 from .trust import Trust
-
-_SETTINGS = (
-    "method",
-    "objective",
-    "lr",
-    "width",
-    "strength",
-    "shrinkage",
-    "mirror",
-    "memory",
-    "backbone",
-)
-_PER_CALL = (
-    "iters",
-    "batch_size",
-)  # only `fit` can change the rest, which shape what a model keeps
-_OF_RUNS = {"benchmark", "stream", "seed", "tasks", "first_task", "class_order", "fingerprint"}
-_OF_RUNS |= {"evaluate_on", "evaluation_limit", "precision"}
 
 
 class ContinualClassifier(ClassifierMixin, BaseEstimator):
@@ -165,7 +147,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
     def novelty(self, X: Any) -> NDArray:
         """How unlike every class each sample is. Above `novelty_threshold_`, call it unknown."""
         check_is_fitted(self)
-        return self._fitted.novelty(self._fitted.read(X))
+        return calibration.novelty(self._fitted, self._fitted.read(X))
 
     def forget(self, classes: Any) -> Self:
         """Never predict this class, or these, again. A later call may teach them anew."""
@@ -203,7 +185,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
         device = earlier.learner.device if earlier else resolve_device(self.device)
         with isolated(device):
             if are_paths(X):  # refuse bad settings before a long read
-                self._spec(earlier, (32, 32))
+                spec_for(self, earlier, (32, 32))
             if earlier:
                 earlier = replace(earlier, reading=earlier.reading.after(X))
                 reading, x = earlier.reading, earlier.conform(earlier.read(X))
@@ -213,7 +195,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
                 layout = self.layout if read is X or not reading.backbone else None
                 layout = layout or ("channels-first" if read is not X and given.ndim == 4 else None)
                 x = with_channel(channels_first(given, layout), self.trunk)
-            spec = self._spec(earlier, x.shape[1:])
+            spec = spec_for(self, earlier, x.shape[1:])
             labels = as_labels(y, len(x), one_hot=bool(earlier and earlier.one_hot))
             numbers, arrived = numbered(labels, earlier.arrived if earlier else labels[:0])
             if earlier:
@@ -245,7 +227,7 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             )
             train(fitted, fitted.scaling.apply(x), numbers, iters)
             if fitted.trust:
-                fitted = fitted.calibrated(x, numbers)
+                fitted = calibration.calibrated(fitted, x, numbers)
         return self._adopt(fitted)
 
     def _started(
@@ -269,56 +251,6 @@ class ContinualClassifier(ClassifierMixin, BaseEstimator):
             channels_last=has_channels_last(given, layout),
             trust=Trust() if (usually if self.calibrate is None else self.calibrate) else None,
         )
-
-    def _spec(self, earlier: Fitted | None, shape: tuple[int, ...]) -> RunSpec:
-        check_choice("method", self.method, METHODS)
-        if METHODS[self.method].keeps_data:
-            raise InputError(
-                f"{self.method} needs all the data at once: call `fit` with method 'cls'."
-            )
-        if earlier or isinstance(self.random_state, Integral):
-            seed = earlier.spec.seed if earlier else self.random_state
-        else:
-            seed = check_random_state(self.random_state).randint(2**31)
-        settings = {name: getattr(self, name) for name in (*_SETTINGS, *_PER_CALL)}
-        for name, value in (self.settings or {}).items():
-            if name in _OF_RUNS or name in settings:
-                raise InputError(
-                    f"settings cannot hold {name}: it is a parameter, or for runs alone."
-                )
-            settings[name] = value
-        if "network" in settings and (self.trunk is not None or self.features):
-            raise InputError(
-                "settings name a network, and there is a trunk or features too. Keep one."
-            )
-        approach = APPROACHES[METHODS[self.method].approach]
-        if usual := approach.network_for(() if self.layout == "features" else shape):
-            usual = earlier.spec.network if earlier else None if full_name(self.backbone) else usual
-            settings.setdefault("network", self.features or usual)
-        elif self.features:
-            raise InputError(f"features has no effect with method {self.method}. Leave it out.")
-        if earlier is None:
-            return make_spec(benchmark="custom", tasks=1, seed=seed, **settings)
-
-        # The method comes first, since the other settings may not suit a new one.
-        kept = {
-            "layout": earlier.layout,
-            "calibrate": bool(earlier.trust),
-            "method": earlier.spec.method,
-        }
-        changed = [name for name in kept if getattr(self, name) not in (None, kept[name])]
-        if not changed:
-            spec = make_spec(benchmark="custom", tasks=1, seed=seed, **settings)
-            stated = [
-                name for name in settings if settings[name] is not None and name not in _PER_CALL
-            ]
-            changed = [
-                name for name in stated if getattr(spec, name) != getattr(earlier.spec, name, None)
-            ]
-        if changed:
-            name = "features" if changed[0] == "network" and self.features else changed[0]
-            raise InputError(f"{name} has changed since training began. Call `fit` to restart.")
-        return earlier.spec.model_copy(update={name: getattr(spec, name) for name in _PER_CALL})
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted

@@ -1,9 +1,7 @@
-"""What the estimator keeps, and the steps of one call: check, number, build, train."""
+"""What the estimator keeps, and what it can answer from that."""
 
 import copy
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -17,21 +15,17 @@ from torch import nn
 from .._base.errors import InputError
 from .._base.host import isolated
 from .._base.machine import check_memory
-from .._base.randomness import random_stream
-from .._base.tensors import Batch, Labels, Shape, to_device
-from .._learning.protocol import Learner, is_finite
-from .._runs.approaches import build_learner
-from .._runs.spec import RunSpec, approach_of
+from .._base.tensors import Shape, to_device
+from .._learning.protocol import Learner
+from .._runs.spec import RunSpec
 from .arrays import as_features, chunks
 from .labels import joined
 from .layout import column_names, matched, reshaped
 from .modules import Scaled, Scorer
 from .reading import Reading, Skip
 from .scaling import Scaling
-from .trunks import model_around, randomness_for
 from .trust import Centres, Trust
 
-_CALIBRATION_SAMPLES = 1000  # of each call
 _CPU = torch.device("cpu")
 
 
@@ -62,7 +56,7 @@ class Fitted:
         return np.unique(joined(self.arrived, np.array(self.declared)))
 
     @cached_property
-    def _predictor(self) -> Learner:
+    def predictor(self) -> Learner:
         """Shares the weights, but is never in training mode, so that threads can predict at
         once."""
         return self.learner.for_prediction()
@@ -81,7 +75,7 @@ class Fitted:
 
     def each_chunk(self, X: Any, result: Callable[[NDArray], NDArray]) -> NDArray:
         """`result` of the energies, a column per label, without holding them all at once."""
-        learner, parts = self._predictor, []
+        learner, parts = self.predictor, []
         with isolated(learner.device):
             x, places = self.conform(X), self.labels.searchsorted(self.arrived)
             for rows in chunks(x, len(self.labels)):
@@ -99,47 +93,6 @@ class Fitted:
 
     def probabilities(self, energies: NDArray) -> NDArray:
         return softmax(-energies / self.temperature, axis=1)
-
-    def _points(self, x: NDArray) -> NDArray:
-        """Where novelty is measured: the backbone's features, the learner's, or the inputs."""
-        if self.reading.backbone:
-            return x
-        scaled, sums = self.scaling.apply(x), self.learner.sums
-        return sums.features(to_device(scaled, sums.device)).cpu().numpy() if sums else scaled
-
-    def _novelty(self, x: NDArray, left_out: Labels | None = None) -> NDArray:
-        sums = self.learner.sums
-        centres = self.centres or (sums and Centres(sums.counts, sums.means.cpu().numpy()))
-        assert centres
-        # Features tell more by their direction than by their length. Bare inputs have no origin.
-        are_features = self.reading.backbone or (sums and self.spec.network != "raw")
-        return centres.novelty(self._points(x), "cosine" if are_features else "euclidean", left_out)
-
-    def novelty(self, X: Any) -> NDArray:
-        if not (self.centres or self.learner.sums):
-            return self.each_chunk(X, lambda energies: energies.min(1))
-        with isolated(self.learner.device):
-            x = self.conform(X)
-            return np.concatenate([self._novelty(x[rows]) for rows in _pieces(x, len(self.labels))])
-
-    def calibrated(self, x: NDArray, y: Labels) -> Self:
-        """After training on these samples."""
-        sums, trust, centres = self._predictor.sums, self.trust or Trust(), self.centres
-        if self.reading.backbone or not sums:
-            centres = (centres or Centres()).after(self._points(x), y)
-        fitted, counts = replace(self, centres=centres), vars(centres or sums)["counts"]
-        usable = np.flatnonzero(counts[y] > 1)
-        chosen = random_stream(self.spec.seed, "calibration").permutation(usable)[
-            :_CALIBRATION_SAMPLES
-        ]
-        for rows in (chosen[piece] for piece in _pieces(x[chosen], len(self.arrived))):
-            inputs = to_device(self.scaling.apply(x[rows]), self.learner.device)
-            margins = sums.margins_left_out(inputs, y[rows]).cpu().numpy() if sums else None
-            novelties = fitted._novelty(x[rows], y[rows])
-            trust = trust.after(
-                novelties, y[rows], margins, len(usable) / len(chosen), float(counts.sum())
-            )
-        return replace(fitted, trust=trust)
 
     def without(self, labels: Sequence[Any]) -> Self:
         is_gone = np.array([label in labels for label in self.arrived.tolist()])
@@ -169,10 +122,6 @@ class Fitted:
         return Scorer(self.learner, self.arrived, self.labels, front, self.temperature, preprocess)
 
 
-def _pieces(x: NDArray, classes: int) -> Iterator[slice]:
-    return chunks(x, 8 * max(classes, 2048))  # features may be many where inputs are few
-
-
 def _conformed(
     X: Any, columns: list | None, shape: Shape, channels_last: bool | None, layout: str | None
 ) -> NDArray:
@@ -191,32 +140,3 @@ def _as_input(
         return reading.before_the_module(X, layout)
     x = _conformed(reading.apply(X, _CPU, layout, shape), columns, shape, channels_last, layout)
     return torch.tensor(np.ascontiguousarray(np.moveaxis(x, 1, 3) if channels_last else x))
-
-
-def new_learner(spec: RunSpec, shape: Shape, trunk: object, device: torch.device) -> Learner:
-    if trunk is None:
-        return approach_of(spec).learner(spec, shape, device)
-    return build_learner(spec, model_around(trunk, shape, spec), device)
-
-
-def train(fitted: Fitted, x: NDArray, y: Labels, iters: int) -> None:
-    learner, spec, approach = fitted.learner, fitted.spec, approach_of(fitted.spec)
-    copies = 1
-    if len(y) == 1 and spec.optimiser:  # BatchNorm refuses a batch of one
-        x, y, copies = x.repeat(2, axis=0), y.repeat(2), 2
-    task = learner.tasks_ended
-    stream = approach.for_call(spec.model_copy(update={"iters": iters}), len(y), task)
-
-    def batch(rows: Labels) -> Batch:
-        return to_device(x[rows], learner.device), y[rows]
-
-    learner.meet(y)  # a rare class counts as seen even if no batch holds it
-    with randomness_for(spec.seed, task) if fitted.has_own_trunk else nullcontext():
-        for step in range(stream.iters):
-            rows = stream.positions(step)
-            loss = learner.step(*batch(rows), (task << 32) + rows // copies)
-        if not is_finite(learner, loss):
-            raise InputError(approach.overflow)
-        if (look := stream.last_look(0)) is not None:
-            batches = np.array_split(look, math.ceil(len(look) / spec.batch_size))
-            learner.end_task(map(batch, batches))

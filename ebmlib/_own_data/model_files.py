@@ -1,98 +1,31 @@
 """A saved model that files are taught to, and asked about."""
 
-import hashlib
 import os
 import shutil
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from glob import escape
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._base.errors import EbmlibError, InputError, listed, notice
+from .._base.errors import EbmlibError, InputError, notice
 from .._base.files import check_writable, held
 from .._base.text import printable
 from .._data import backbones
 from .._data.sources import signature
 from ..methods import METHODS
-from . import image_folders, npz_files, table_files
+from . import calibration, image_folders, npz_files, table_files
 from .columns import as_numbers
 from .estimator import ContinualClassifier, fitted_of, with_fitted
 from .fitting import Fitted
 from .image_files import is_image
 from .labels import say_if_alike
-
-_MARKS = 8  # a class's lowest hashes in one call, which stand for all of its samples there
-
-
-@dataclass(frozen=True)
-class Lesson:
-    X: Any
-    y: list[Any]
-    hashes: list[int]
-    kind: str
-
-
-def _hashes(contents: Iterable[bytes]) -> list[int]:
-    return [int(hashlib.sha256(content).hexdigest()[:12], 16) for content in contents]
-
-
-def _content(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from error
-
-
-def _lesson(path: Path, label: str | None) -> Lesson:
-    if not path.exists():
-        raise InputError(f"{path} does not exist. {npz_files.SUPPORTED}")
-    if table_files.is_table(path):
-        frame, y = table_files.split_label(table_files.read(path), label, str(path))
-        rows = frame[sorted(frame.columns, key=str)].itertuples(index=False)
-        return Lesson(frame, y, _hashes("\0".join(map(str, row)).encode() for row in rows), "table")
-    splits: Any = image_folders.labelled_files(path) if path.is_dir() else npz_files.read(path)
-    if others := sorted(splits.keys() - {"train"}):
-        notice(f"Learning the training split of {path}, and not {listed(others)}.")
-    if path.is_dir():
-        paths, names = zip(*splits["train"], strict=True)
-        return Lesson(list(paths), list(names), _hashes(map(_content, paths)), "photos")
-    x, labels = splits["train"]
-    distinct, places = np.unique(labels, return_inverse=True)
-    y = np.array(npz_files.class_names(path, distinct))[places].tolist()
-    return Lesson(x, y, _hashes(row.tobytes() for row in x), "arrays")
-
-
-def _as_in(fitted: Fitted, names: Sequence[str]) -> list[Any]:
-    """A file's labels are text. A model that was made in Python may have numbers."""
-    if fitted.arrived.dtype.kind == "U":
-        return list(names)
-    known = {str(label): label for label in fitted.labels.tolist()}
-    with suppress(ValueError):
-        return [known[name] if name in known else int(name) for name in names]
-    return [known.get(name, name) for name in names]
-
-
-def _sources_after(
-    lesson: Lesson, earlier: Fitted | None, path: Path
-) -> dict[str, list[list[int]]]:
-    sources, by_class = dict(earlier.sources) if earlier else {}, defaultdict(set)
-    given = set(lesson.hashes)
-    if again := [name for name, calls in sources.items() if any(map(given.issuperset, calls))]:
-        notice(
-            f"The model has learned these samples of {listed(again)} in {path} before. They now "
-            "count twice."
-        )
-    for name, mark in zip(lesson.y, lesson.hashes, strict=True):
-        by_class[name].add(mark)
-    for name, marks in by_class.items():
-        sources[name] = [*sources.get(name, ()), sorted(marks)[:_MARKS]]
-    return sources
+from .lessons import as_in, read_lesson, sources_after
 
 
 @contextmanager
@@ -131,7 +64,7 @@ def learn(
         model = ContinualClassifier.load(path, None, device, backbone) if path.exists() else None
         earlier = fitted_of(model) if model else None
         columns = earlier.reading.columns if earlier else None
-        lesson = _lesson(data, label := label or (columns.label if columns else None))
+        lesson = read_lesson(data, label := label or (columns.label if columns else None))
         if label and lesson.kind != "table" and not columns:
             raise InputError(
                 f"{data} is no table, so it has no column {label!r}. Leave out --label."
@@ -142,14 +75,14 @@ def learn(
             lesson.kind, backbone, device, parameters.get("method", "gaussian")
         )
         _set(model, parameters)
-        sources = _sources_after(lesson, earlier, data)
+        sources = sources_after(lesson, earlier, data)
         known = set(map(str, earlier.labels.tolist())) if earlier else set()
         say_if_alike(lesson.y, "classes", known)
         X = lesson.X
         if earlier and lesson.kind == "table" and not columns:
             X = as_numbers(X, earlier.columns)
         try:
-            model.partial_fit(X, _as_in(earlier, lesson.y) if earlier else lesson.y)
+            model.partial_fit(X, as_in(earlier, lesson.y) if earlier else lesson.y)
         except InputError as error:
             raise InputError(
                 str(error).replace("Call `fit` to restart", "Leave it out, or make a new model")
@@ -273,6 +206,6 @@ def predict(
             "unknown": None if threshold is None else novelty > threshold,
         }
         for name, label, probability, novelty in zip(
-            names, labels, best[:, 1].tolist(), fitted.novelty(x).tolist(), strict=True
+            names, labels, best[:, 1].tolist(), calibration.novelty(fitted, x).tolist(), strict=True
         )
     ]

@@ -13,9 +13,10 @@ from .._base.errors import InputError
 from .._base.files import read_tensors, write_tensors
 from .._runs.spec import LEGACY_VALUES, make_spec
 from .columns import Columns
-from .fitting import Fitted, new_learner
+from .fitting import Fitted
 from .reading import Reading
 from .scaling import Scaling, scaling_for
+from .training import new_learner
 from .trust import Centres, Trust
 
 FORMAT = 2  # 1 has no checksum, and only the first of the notes below

@@ -44,6 +44,10 @@ class Entry:
         ]
 
 
+def _is_cheap(benchmark: str) -> bool:
+    return benchmark == "split-mnist"
+
+
 def _seeds(count: int) -> tuple[int, ...]:
     return tuple(range(count))
 
@@ -250,7 +254,7 @@ def _entropy(paper: bool) -> Iterator[Entry]:
 
 def _offsets(paper: bool) -> Iterator[Entry]:
     for benchmark in _BENCHMARKS:
-        is_cheap = benchmark == "split-mnist"
+        is_cheap = _is_cheap(benchmark)
         seeds = _seeds(5 if paper or is_cheap else 1)
         for row in _THREE_MODELS if paper or is_cheap else ["EBM"]:
             settings = _THREE_MODELS[row] | {"benchmark": benchmark}
@@ -270,7 +274,7 @@ def _gaussian(paper: bool) -> Iterator[Entry]:
     for benchmark in _BENCHMARKS:
         settings: Settings = {"benchmark": benchmark, "method": "gaussian"}
         yield Entry("Gaussian", benchmark, settings, _seeds(3))
-        if benchmark == "split-mnist" or paper:
+        if paper or _is_cheap(benchmark):
             agnostic = settings | {"stream": "agnostic"}
             yield Entry("Gaussian, no boundaries", benchmark, agnostic, _seeds(3 if paper else 1))
         # Nothing below is random but the permutations.
@@ -288,7 +292,7 @@ def _alternatives(paper: bool) -> Iterator[Entry]:
     others = {"EBM": _THREE_MODELS["EBM"], "CLS*": _THREE_MODELS["CLS*"]}
     for benchmark in _BENCHMARKS:
         for row, settings in (others | {"Joint": {"method": "joint"}}).items():
-            seeds = 5 if paper or benchmark == "split-mnist" else 1
+            seeds = 5 if paper or _is_cheap(benchmark) else 1
             if paper or row == "EBM" or benchmark in _MNIST:
                 yield Entry(row, benchmark, settings | {"benchmark": benchmark}, _seeds(seeds))
 

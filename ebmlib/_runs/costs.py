@@ -1,12 +1,19 @@
 """Rough cost estimates, to tell a reader what a command will take before it starts."""
 
 import math
+import time
 from collections.abc import Iterable
+from functools import cache
 
+import torch
+
+from .._base.host import isolated
+from .._base.kernels import product
 from .._learning.networks import DENSE
 from ..methods import METHODS
 from .spec import RunSpec, benchmark_of, full_iters
 
+_PRODUCT_SECONDS = 0.0025
 _NETWORK = {"gated-twice": 3.5, "beginning": 2, "middle-v2": 1.6}
 # Microseconds to score one (image, label) pair, where layers follow the gate.
 _CONVOLUTIONAL_PAIR = {"beginning": 400, "middle-v2": 130, "middle-v3": 40}
@@ -67,6 +74,18 @@ def seconds(spec: RunSpec) -> float:
     # `step_ms` leaves out evaluation, and all negatives but one. Training a pair costs 3 scorings.
     pairs = _pairs_evaluated(spec) + 3 * samples * max(_labels_per_sample(spec) - 2, 0)
     return samples * step / 128 / 1000 + pairs * _pair_seconds(spec)
+
+
+@cache
+def pace() -> float:
+    """How much longer this machine takes than the figures above, by a typical product's time."""
+    with isolated(torch.device("cpu"), threads=1):
+        left, right, times = torch.ones(128, 1000).float(), torch.ones(1000, 1000).float(), []
+        for _ in range(7):
+            started = time.perf_counter()
+            product(left, right)
+            times.append(time.perf_counter() - started)
+    return min(times) / _PRODUCT_SECONDS
 
 
 def total_seconds(specs: Iterable[RunSpec]) -> float:

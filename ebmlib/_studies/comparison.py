@@ -14,6 +14,7 @@ from scipy import stats
 from .._base.errors import InputError, log
 from .._base.parts import Count, checked
 from .._base.tensors import resolve_device
+from .._benchmarks.custom import CUSTOM
 from .._own_data import readers
 from .._runs import measures
 from .._runs.record import Record
@@ -144,7 +145,7 @@ def compare(
         jobs = checked("jobs", jobs, Count)
     if data is None and (label or layout):
         raise InputError("label and layout describe your own data. Use them with `data`.")
-    if data is not None and settings.setdefault("benchmark", "custom") != "custom":
+    if data is not None and settings.setdefault("benchmark", CUSTOM.name) != CUSTOM.name:
         raise InputError("there is both a benchmark and your own data. Keep one.")
     source, planned = readers.Source(data, layout, label, device, threads), []
     chosen = _seeds(seeds)

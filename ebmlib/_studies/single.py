@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from .._base.errors import InputError
 from .._base.host import isolated
 from .._base.tensors import resolve_device
+from .._benchmarks.custom import CUSTOM
 from .._own_data import readers
 from .._own_data.modules import Scorer
 from .._runs.runner import Training, run_on
@@ -49,7 +50,7 @@ class Progress:
 
 def _settings_for_own_data(spec: RunSpec) -> dict[str, Any]:
     stated = {name: getattr(spec, name) for name in spec.model_fields_set - {"fingerprint"}}
-    if (benchmark := stated.pop("benchmark", "custom")) != "custom":
+    if (benchmark := stated.pop("benchmark", CUSTOM.name)) != CUSTOM.name:
         raise InputError(
             f"the spec names benchmark {benchmark!r}, and there is data too. Keep one."
         )

@@ -225,7 +225,7 @@ class Chapter:
 
     def spend(self, seconds: float, runs: int) -> None:
         """Say what some runs will cost, or stop if the budget does not cover them."""
-        self._spent += seconds
+        self._spent += (seconds := seconds * costs.pace())
         cost = f"{count(runs, 'run')} to train, about {costs.in_words(seconds)} on one core"
         if self._spent > 60 * self.budget_minutes:
             raise EbmlibError(

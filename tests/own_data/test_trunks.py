@@ -11,7 +11,7 @@ from torch import nn
 from torchvision.models.resnet import BasicBlock
 
 from ebmlib import ContinualClassifier
-from ebmlib._own_data.fitting import new_learner
+from ebmlib._own_data.training import new_learner
 from ebmlib._runs.spec import make_spec
 
 
