@@ -25,6 +25,7 @@ from .sources import signature
 
 DEFAULT = "vit_small_patch14_dinov2.lvd142m@168"  # the winner in data/backbones.json
 _SIDES = (32, 1024)
+_PREPROCESSING = ("input_size", "interpolation", "mean", "std", "crop_pct", "crop_mode")
 _PIXELS_AT_ONCE = 2**18  # larger batches fall out of a processor's cache
 
 
@@ -148,7 +149,9 @@ def _load(name: str, device: torch.device, version: str) -> Backbone:
     settings = resolve_model_data_config(network) | (
         {"input_size": (3, side, side)} if side else {}
     )
-    hasher = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    hasher = hashlib.sha256(
+        json.dumps({k: settings[k] for k in _PREPROCESSING}, sort_keys=True).encode()
+    )
     for key, tensor in sorted(network.state_dict().items()):
         if "pos_embed" not in key:  # resampled for the size, which rounds by processor
             hasher.update(tensor.contiguous().numpy().tobytes())

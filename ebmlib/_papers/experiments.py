@@ -9,7 +9,7 @@ from typing import Any
 from .._base.errors import InputError, check_choice
 from .._base.paths import EMBEDDED
 from .._base.randomness import random_stream
-from .._runs.spec import RunSpec, benchmark_of, make_spec, with_settings
+from .._runs.spec import RunSpec, benchmark_of, make_spec, taking
 from .._studies.jobs import Job
 from .cells import METHOD_OF_ROW, Cell, Settings, cells
 from .search import searches, shrinkage_searches
@@ -399,12 +399,15 @@ def changed(chosen: list[Entry], settings: Mapping[str, Any]) -> list[Entry]:
     """With these settings in every run that takes them."""
     if fixed := settings.keys() & {"seed", "benchmark", "method", "fingerprint"}:
         raise InputError(f"{min(fixed)} is the experiment's own choice. Leave it out.")
-    new = with_settings([entry.settings for entry in chosen], settings)
+    new = [taking(entry.settings, settings) for entry in chosen]
+    for name in settings if new else ():
+        if all(name in refusals for _, refusals in new):
+            raise new[0][1][name]
     return [
         replace(entry, settings=each, is_changed=make_spec(**each) != entry.spec())
         if each != entry.settings
         else entry
-        for entry, each in zip(chosen, new, strict=True)
+        for entry, (each, _) in zip(chosen, new, strict=True)
     ]
 
 

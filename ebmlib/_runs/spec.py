@@ -285,20 +285,17 @@ def describe(spec: RunSpec) -> str:
     return " ".join([spec.benchmark, spec.method, *changed])
 
 
-def with_settings(
-    runs: Sequence[Mapping[str, Any]], more: Mapping[str, Any]
-) -> list[dict[str, Any]]:
-    """Each run with those of `more` that it takes. A setting that none takes is refused."""
-    changed, refusals, taken = [dict(run) for run in runs], {}, set()
-    for run in changed:
-        for name in [*more] * 2:  # twice, since one setting may bring the part that takes another
-            try:
-                make_spec(**run | {name: more[name]})
-            except InputError as error:
-                refusals[name] = error
-            else:
-                run[name] = more[name]
-                taken.add(name)
-    for name in refusals.keys() - taken:
-        raise refusals[name]
-    return changed
+def taking(
+    run: Mapping[str, Any], more: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, InputError]]:
+    """The run with those of `more` that it takes, and why it refuses each of the rest."""
+    changed, refusals = dict(run), dict[str, InputError]()
+    for name in [*more] * 2:  # twice, since one setting may bring the part that takes another
+        try:
+            make_spec(**changed | {name: more[name]})
+        except InputError as error:
+            refusals[name] = error
+        else:
+            changed[name] = more[name]
+            refusals.pop(name, None)
+    return changed, refusals

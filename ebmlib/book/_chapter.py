@@ -148,9 +148,7 @@ class Chapter:
 
     def changes(self, method: str) -> dict[str, Any]:
         """What the parameters change in a run of this method. The run is charged to the budget."""
-        scheduled = self._scheduled({"method": method})
-        taken = self.settings.keys() - without_effect(scheduled | self.settings)
-        settings = scheduled | {name: self.settings[name] for name in taken}
+        settings, _ = taking(self._scheduled({"method": method}), self.settings)
         self.spend(costs.seconds(make_spec(**settings)), 1)
         return {name: settings[name] for name in settings.keys() - {"method"}}
 

@@ -191,3 +191,22 @@ def test_checkpoint_format_1_resumes(store, caplog):
     resumed = ebmlib.run(tiny_spec(**FIXTURE_RUN))
     assert "Resuming" in caplog.text
     assert resumed.accuracy_matrix == training(**FIXTURE_RUN).finish().accuracy_matrix
+
+
+FIXTURE_RUN_2 = FIXTURE_RUN | {"memory": 10, "first_task": 4, "tasks": 3}
+
+
+def test_record_format_2_opens_whole():
+    (path,) = (FIXTURES / "record-v2").iterdir()
+    record = Store(path.parent).find(tiny_spec(**FIXTURE_RUN_2), ["loss"])
+    stored = {
+        name: value for name, value in json.loads(path.read_text()).items() if name != "checksum"
+    }
+    assert record.model_dump(mode="json", exclude_none=True).items() >= stored.items()
+
+
+def test_checkpoint_format_2_resumes(store, caplog):
+    shutil.copytree(FIXTURES / "checkpoint-v2", store)
+    resumed = ebmlib.run(tiny_spec(**FIXTURE_RUN_2))
+    assert "Resuming" in caplog.text
+    assert resumed.accuracy_matrix == training(**FIXTURE_RUN_2).finish().accuracy_matrix
