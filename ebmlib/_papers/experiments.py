@@ -116,7 +116,7 @@ def _wake_readings(paper: bool) -> Iterator[Entry]:
         yield Entry(f"WS-EBM, {wake}", "split-mnist", {"method": "ws-ebm", "wake": wake}, seeds)
     for wake in ("bounded", "prototype"):
         settings = {"method": "ws-ebm", "wake": wake}
-        yield Entry(f"WS-EBM, {wake}", "split-mnist", settings, seeds[: 20 if paper else 5])
+        yield Entry(f"WS-EBM, {wake}", "split-mnist", settings, seeds[: 20 if paper else 3])
     # Two readings also change the sleep loss, so that loss alone is their control.
     yield Entry("EBM, difference", "split-mnist", {"method": "ebm", "loss": "difference"}, seeds)
 

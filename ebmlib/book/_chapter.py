@@ -27,6 +27,7 @@ from .._runs.spec import (
     benchmark_of,
     explain,
     make_spec,
+    taking,
     task_names,
     without_effect,
 )
@@ -171,15 +172,7 @@ class Chapter:
         """Prose with the assertions that it rests on. In the published book they must hold."""
         try:
             yield
-        except (
-            AssertionError,
-            ArithmeticError,
-            LookupError,
-            StopIteration,
-            TypeError,
-            ValueError,
-            AttributeError,
-        ):
+        except Exception:  # other runs may fail an assertion, or lack what it names
             if self._is_strict:
                 raise
             if not is_quiet:
