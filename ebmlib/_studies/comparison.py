@@ -134,11 +134,11 @@ def compare(
     The other keywords are those of `run`.
 
     Returns:
-        A data frame with one row per run. It has `method`, `seed`, `accuracy`, `incremental_accuracy`,
-        `task_il_accuracy`, `bwt`, `forgetting`, `train_seconds`, `state_mb`, `tasks`, `iters` and
-        `diverged`. Each row also has its method's `accuracy_mean` and `accuracy_sd`, and its `lead`
-        over the first method, paired by seed, with Student's 95% interval from `lead_low` to
-        `lead_high`.
+        A data frame with one row per run. It has `method`, `seed`, `accuracy`,
+        `incremental_accuracy`, `task_il_accuracy`, `bwt`, `forgetting`, `train_seconds`,
+        `state_mb`, `tasks`, `iters` and `diverged`. Each row also has its method's `accuracy_mean`
+        and `accuracy_sd`, and its `lead` over the first method, paired by seed, with Student's 95%
+        interval from `lead_low` to `lead_high`.
     """
     resolve_device(device)
     if jobs is not None:
