@@ -50,12 +50,13 @@ def _here(images: Callable[[], str], backbone: str) -> str:
 
 
 def with_backbone(pictures: Benchmark) -> Benchmark:
-    """On features, the networks and defaults are those for a user's data."""
+    """On features, the networks and most defaults are those for a user's data."""
     assert CUSTOM.on_backbone and pictures.here
     shared = ("name", "title", "classes", "download", "tasks", "largest_class", "test_images")
     features = replace(
         CUSTOM.on_backbone,
         **{name: getattr(pictures, name) for name in shared},
+        prefers={**CUSTOM.prefers, "lr": 1e-3},  # best on validation data, for the EBM
         make=partial(_load, pictures),
         fingerprint=lambda backbone: f"{pictures.fingerprint}+{_DIGESTS.get(backbone, '')}",
         here=partial(_here, pictures.here),

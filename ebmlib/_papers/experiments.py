@@ -313,12 +313,12 @@ ON_FEATURES: dict[str, Settings] = {
 }
 _ON_BACKBONE = {"benchmark": "cifar100", "backbone": "vit_small_patch14_dinov2.lvd142m@168"}
 # The winners of `backbone-rates`, which the chapter checks.
-RATES = {"CLS": 1e-3, "CLS*": 1e-3, "EBM": 1e-3, "Joint linear probe": 1e-3}
+RATES = {"CLS": 1e-5, "CLS*": 1e-4, "EBM": 1e-3, "Joint linear probe": 1e-3}
 
 
 def _backbone_rates(paper: bool) -> Iterator[Entry]:
     for row in RATES:
-        for rate in (1e-5, 1e-4, 1e-3, 1e-2):
+        for rate in (1e-6, 1e-5, 1e-4, 1e-3, 1e-2):
             settings = _ON_BACKBONE | ON_FEATURES[row] | {"lr": rate, "evaluate_on": "validation"}
             yield Entry(row, f"{rate:g}", settings, (0,))
 

@@ -19,7 +19,7 @@ from .._own_data.estimator import ContinualClassifier
 from .._own_data.reading import Features
 from .._runs.measures import calibration_error
 from .._runs.spec import benchmark_of, make_spec
-from .experiments import ON_FEATURES, RATES
+from .experiments import ON_FEATURES
 
 _ROWS = ("Gaussian", "Nearest mean", "EBM", "CLS*", "CLS")
 
@@ -29,7 +29,7 @@ def _measured(data: Dataset, row: str, photos: int, seed: int) -> dict[str, floa
     rng, test = random_stream(seed, "trust study"), data.x_test.view(Features)
     order, found = rng.permutation(100), dict[str, float]()
     model = ContinualClassifier(
-        **ON_FEATURES[row], random_state=seed, lr=RATES.get(row), backbone=DEFAULT, device="cpu"
+        **ON_FEATURES[row], random_state=seed, backbone=DEFAULT, device="cpu"
     )
     for task in order.reshape(10, 10):
         rows = np.concatenate(
