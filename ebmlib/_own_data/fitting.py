@@ -63,7 +63,8 @@ class Fitted:
 
     @property
     def temperature(self) -> float:
-        return self.trust.temperature if self.trust else 1
+        """Mahalanobis energies are never too unsure. The nearest mean's have no unit at all."""
+        return self.trust.temperature(float(self.spec.shrinkage != 1)) if self.trust else 1
 
     def read(self, X: Any, skip: Skip | None = None) -> Any:
         with isolated(self.learner.device):

@@ -17,7 +17,7 @@ from scipy.special import logsumexp
 from .._base.machine import check_memory
 from .._base.tensors import Labels
 
-TEMPERATURES = np.geomspace(1, 1e6, 121)
+TEMPERATURES = np.geomspace(1e-6, 1e6, 241)
 FLAGGED_SHARE = 0.05
 _MOST_SCORES = 5000
 
@@ -111,9 +111,9 @@ class Trust(Arrays):
         kept = ~np.isin(self.labels, labels)
         return type(self)(self.losses, self.novelties[kept], self.labels[kept], self.weights[kept])
 
-    @property
-    def temperature(self) -> float:
-        return float(TEMPERATURES[self.losses.argmin()])
+    def temperature(self, lowest: float) -> float:
+        """The loss is convex, so the best above `lowest` is the best of all, or `lowest` itself."""
+        return max(float(TEMPERATURES[self.losses.argmin()]), lowest) if self.losses.any() else 1
 
     @property
     def threshold(self) -> float | None:

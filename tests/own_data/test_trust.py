@@ -167,3 +167,9 @@ def test_the_module_exports_and_agrees_with_predict(x, options):
     assert (
         module.classes[module(module.preprocess(x[-50:])).argmax(1)] == model.predict(x[-50:])
     ).all()
+
+
+def test_the_nearest_mean_is_calibrated_too():
+    model = in_pairs(ContinualClassifier("gaussian", features="raw", shrinkage=1, calibrate=True))
+    found = model.predict_proba(X[~IS_TRAIN])
+    assert calibration_error(found.max(1), found.argmax(1) == Y[~IS_TRAIN]) < 0.06
