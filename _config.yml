@@ -26,7 +26,7 @@ sphinx:
     nb_render_markdown_format: myst
     nb_output_stderr: remove  # progress bars
     autodoc_typehints: none
-    nitpick_ignore: [["py:class", torch.nn.modules.module.Module]]
+    nitpick_ignore_regex: [["py:class", "torch[.].*"]]
     autodoc_preserve_defaults: true
     default_role: code
     autodoc_member_order: bysource
