@@ -24,6 +24,7 @@ sphinx:
     html_context: {default_mode: auto}
     myst_heading_anchors: 2
     nb_render_markdown_format: myst
+    nb_merge_streams: true
     nb_output_stderr: remove  # progress bars
     autodoc_typehints: none
     nitpick_ignore_regex: [["py:class", "torch[.].*"]]

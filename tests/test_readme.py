@@ -41,11 +41,10 @@ def results():
     first, second = tables.claim("The EBM beats every"), tables.claim("Wake-sleep always")
     assert (first.direction, second.verdict) == ("for", "differs")
     verdicts = [
-        "**The EBM paper's main claim holds.** That the EBM beats every baseline "
-        f"{first.evidence}, "
-        "many of them on a short schedule.",
-        "**The wake-sleep paper's claim does not hold in our reconstruction.** That wake steps "
-        f"help {second.evidence}.",
+        "**The EBM paper's main claim holds.** The EBM's lead over the baselines "
+        f"{first.evidence}, many of them on a short schedule.",
+        "**The wake-sleep paper's claim does not hold in our reconstruction.** Its gain over the "
+        f"plain EBM {second.evidence}.",
         f"Of the papers' {len(cells)} printed accuracies: {tables.tally(cells)}.",
     ]
     return "\n\n".join([shown, *(textwrap.fill(text, 110) for text in verdicts)])

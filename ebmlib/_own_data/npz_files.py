@@ -121,7 +121,7 @@ def read(path: Path) -> Splits:
 
 def splits_of(arrays: Mapping[str, Any], path: object, are_photos: bool = False) -> Splits:
     roles, splits = _keys_by_role(list(map(str, arrays)), path), {}
-    for split in {split for _, split in roles}:
+    for split in dict.fromkeys(split for _, split in roles):
         x_key, y_key = roles["x", split], roles["y", split]
         x, names = arrays[x_key], column_names(arrays[x_key])
         if not are_photos:

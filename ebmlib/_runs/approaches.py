@@ -212,7 +212,7 @@ class BySums:
         )
         with suppress(ValueError, TypeError, ArithmeticError):  # `RunSpec` names the bad field
             tasks, size = (int(defaults.given.get(k, defaults[k])) for k in ("tasks", "batch_size"))
-            first, total = int(defaults.given.get("first_task", 0)), benchmark.classes or 1
+            first, total = int(defaults.given.get("first_task") or 0), benchmark.classes or 1
             later = (total - first) / (benchmark.repeats_classes or tasks - bool(first))
             classes = max(first, math.ceil(later))
             defaults["iters"] = max(self.iters_for(classes * benchmark.largest_class, size), 1)

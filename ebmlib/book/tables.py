@@ -123,7 +123,8 @@ def _cause(result: Result) -> str:
 
 def _ours(result: Result) -> str:
     """With its seeds and steps below it, which keeps a table narrow enough for a phone."""
-    ran = f"<br><small>{count(len(result.records), 'seed')}, {_steps(result)} steps</small>"
+    steps = f"{result.iters:,} steps" + f", **{_length(result)}**" * (not result.is_full)
+    ran = f"<br><small>{count(len(result.records), 'seed')}, {steps}</small>"
     return accuracy(result) + ran * bool(result.records)
 
 

@@ -111,3 +111,9 @@ def test_strengths_are_the_winners_of_the_recorded_validation_search():
         assert RunSpec(**search.settings(1.0)).evaluate_on == "validation"
         default = RunSpec(**search.settings(None))
         assert getattr(default, search.field) == chosen[search.key][search.field]
+
+
+@pytest.mark.parametrize("settings", [{}, {"first_task": 6, "tasks": 3}])
+def test_one_pass_is_the_full_schedule_of_the_sums(settings):
+    spec = RunSpec(method="gaussian", **settings)
+    assert spec.iters == full_iters(spec) == -(-6742 * settings.get("first_task", 2) // 1000)

@@ -35,7 +35,7 @@ def test_arrays_run_as_their_file_does(tmp_path, capsys):
     for wrong, data, message in [
         (tiny_spec(), (X, Y), "and there is data too"),
         (spec, X, "data must be"),
-        (spec, (X, X[:9], Y, Y[:9]), "x_test in data has shape"),
+        (spec, (X, X[:9], Y, Y[:9]), "y in data has 64 columns"),
         (RunSpec(benchmark="custom", tasks=2), None, "needs your data"),
     ]:
         with pytest.raises(EbmlibError, match=message):
