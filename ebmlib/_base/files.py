@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from glob import escape
 from pathlib import Path
 
 import safetensors.torch
@@ -97,15 +98,17 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 
 @contextmanager
-def held(path: Path, waiting: str) -> Iterator[bool]:
+def held(path: Path, waiting: str) -> Iterator[None]:
     """Hold a lock against other processes. The system frees it if this one dies.
 
-    Where the disk has no such locks, this goes on without one and yields False: a marker file in
-    its place would outlive a dead host.
+    Holding `NAME.lock` also clears what a dead holder left half written of `NAME.*`.
+
+    Where the disk has no such locks, this goes on without one: a marker file in its place would
+    outlive a dead host.
     """
     if not _has_locks(path.parent):
         log.warning("%s has no file locks, so two processes may do the same work.", path.parent)
-        yield False
+        yield
         return
     lock = FileLock(path)
     try:
@@ -116,7 +119,9 @@ def held(path: Path, waiting: str) -> Iterator[bool]:
     except OSError as error:
         raise EbmlibError(f"cannot write {path}: {error.strerror}.") from error
     try:
-        yield True
+        for leftover in path.parent.glob(f"{escape(path.stem)}.*.partial"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        yield
     finally:
         with suppress(OSError):
             path.unlink()

@@ -1,6 +1,7 @@
 """Where the book, the embedded data and the user's files are."""
 
 import os
+import subprocess
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -24,3 +25,9 @@ def data_folder() -> Path:
 
 def store_folder() -> Path:
     return _user_folder("EBMLIB_STORE", "runs")
+
+
+def git(*arguments: str) -> str:
+    """What Git prints in the checkout. Raises `OSError` if there is no Git."""
+    command = ["git", "-C", str(ROOT), *arguments]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()

@@ -3,18 +3,10 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 from typing import Any
 
-from .._base.paths import IS_BUNDLED, ROOT
-
-
-def _git(*arguments: str) -> str:
-    if not ((ROOT / ".git").exists() and shutil.which("git")):
-        return ""
-    command = ["git", "-C", str(ROOT), *arguments]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+from .._base.paths import IS_BUNDLED, ROOT, git
 
 
 def web_address(remote: str) -> str:
@@ -35,9 +27,10 @@ def find() -> tuple[str, str]:
         server = os.environ.get("GITHUB_SERVER_URL", "https://github.com")
         branch = os.environ.get("GITHUB_BASE_REF") or os.environ.get("GITHUB_REF_NAME")
         return web_address(f"{server}/{name}"), branch or "main"
-    return web_address(_git("remote", "get-url", "origin")), _git(
-        "branch", "--show-current"
-    ) or "main"
+    if not ((ROOT / ".git").exists() and shutil.which("git")):
+        return "", "main"
+    remote, branch = git("remote", "get-url", "origin"), git("branch", "--show-current")
+    return web_address(remote), branch or "main"
 
 
 def add_to(config: dict[str, Any], notebooks: list[Path], address: str, branch: str) -> None:

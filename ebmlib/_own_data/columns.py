@@ -117,6 +117,10 @@ class Columns:
             raise InputError("the table has no column of features.")
         return cls(medians, [], {name: [] for name in room}, room, ignored, label)
 
+    @property
+    def by_kind(self) -> dict[str, list[str]]:
+        return {"numbers": [*self.medians], "text": [*self.values]}
+
     def _checked(self, X: Any) -> pd.DataFrame:
         frame = _by_name(X)
         if absent := [name for name in (*self.medians, *self.room) if name not in frame]:

@@ -1,13 +1,11 @@
 """A saved model that files are taught to, and asked about."""
 
 import os
-import shutil
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +37,7 @@ def _changing(path: Path) -> Iterator[Any]:
     check_writable(real.parent, "the folder", "Keep the model elsewhere.")
     with held(
         real.with_name(f"{real.name}.lock"), f"Another process is changing {path}. Waiting for it."
-    ) as is_alone:
-        for leftover in real.parent.glob(f"{escape(real.name)}.*.partial") if is_alone else ():
-            shutil.rmtree(leftover, ignore_errors=True)
+    ):
         before = real.exists() and signature(real)
 
         def save(model: ContinualClassifier) -> None:
@@ -100,11 +96,7 @@ def learn(
         "method": fitted.spec.method,
         "backbone": fitted.spec.backbone,
         "memory": fitted.spec.memory,
-        "columns": fitted.reading.columns
-        and {
-            "numbers": [*fitted.reading.columns.medians],
-            "text": [*fitted.reading.columns.values],
-        },
+        "columns": fitted.reading.columns and fitted.reading.columns.by_kind,
     }
 
 

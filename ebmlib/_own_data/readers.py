@@ -178,7 +178,7 @@ class Source:
             "size": given,
         }
         if columns := reading.columns:
-            as_read["columns"] = {"numbers": [*columns.medians], "text": [*columns.values]}
+            as_read["columns"] = columns.by_kind
             as_read["size"] = (len(columns.medians) + len(columns.values),)
         return OwnData(
             *(x, y, x_test.reshape(len(x_test), *x.shape[1:]), y_test, names, as_read),

@@ -5,7 +5,6 @@ import hashlib
 import io
 import json
 import platform
-import subprocess
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -20,7 +19,7 @@ from pydantic import BaseModel, Field, computed_field, field_validator
 from .. import metrics
 from .._base.errors import InputError
 from .._base.machine import instructions, processor
-from .._base.paths import ROOT
+from .._base.paths import ROOT, git
 from .spec import LEGACY_VALUES, RunSpec, as_stored, is_built_in
 
 FORMAT = 2  # 1 has no checksum
@@ -174,11 +173,6 @@ def to_json(record: Record) -> str:
 @cache
 def _commit() -> str | None:
     if (ROOT / ".git").exists():
-
-        def git(*arguments: str) -> str:
-            command = ["git", "-C", str(ROOT), *arguments]
-            return subprocess.run(command, capture_output=True, text=True).stdout.strip()
-
         try:
             changed = "+changes" if git("status", "--porcelain", "ebmlib") else ""
             return git("rev-parse", "--short=12", "HEAD") + changed

@@ -1,9 +1,8 @@
 """Finished runs as JSON files, and unfinished ones as checkpoints."""
 
 import json
-import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -139,14 +138,10 @@ class Store:
                 outcome = f"set aside as {path.replace(f'{path}.damaged').name}"
         log.warning("%s is cut off or damaged: %s. The run will be recomputed.", path, outcome)
 
-    @contextmanager
-    def claim(self, spec: RunSpec) -> Iterator[None]:
+    def claim(self, spec: RunSpec) -> AbstractContextManager[None]:
         """Hold a run against other processes."""
         waiting = f"Another process is running {describe(spec)}. Waiting for it."
-        with held(self.folder / f"{_stem(spec)}.lock", waiting) as is_alone:
-            for leftover in self.folder.glob(f"{_stem(spec)}.*.partial") if is_alone else ():
-                shutil.rmtree(leftover, ignore_errors=True)
-            yield
+        return held(self.folder / f"{_stem(spec)}.lock", waiting)
 
     def _checkpoint_path(self, spec: RunSpec) -> Path:
         return self.folder / f"{_stem(spec)}.checkpoint"

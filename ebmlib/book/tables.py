@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +14,6 @@ from .._papers.figure_claims import figure_claims
 from .._papers.results import Gap, Result
 from .._runs import summary
 from .._runs.record import Record
-from .._runs.spec import make_spec
 from .._runs.store import Store
 from ._text import Markdown, plain, say, table
 
@@ -266,10 +264,6 @@ def statements(*beginnings: str) -> Markdown:
 
 def all_cells() -> list[Result]:
     return [claim.result for claim in claims.cell_claims(Store(as_published=True))]
-
-
-def stored_run(**settings: Any) -> Record | None:
-    return Store(as_published=True).find(make_spec(**settings))
 
 
 def every_cell(results: Iterable[Result]) -> Markdown:
