@@ -69,6 +69,11 @@ def _unchanged(embedding: Tensor) -> Tensor:
     return embedding
 
 
+def _unit_mean_square(embedding: Tensor) -> Tensor:
+    """Norm2, then the factor that undoes its shrinking, as Table 9 has one for the softmax."""
+    return functional.normalize(embedding, dim=-1) * embedding.shape[-1] ** 0.5
+
+
 def _parts(builders: dict[str, Builder]) -> dict[str, Part]:
     for name, build in builders.items():
         register_network(name, build)
@@ -78,6 +83,7 @@ def _parts(builders: dict[str, Builder]) -> dict[str, Part]:
 _END_GATES: dict[str, Gate] = {
     "": _unchanged,
     "-norm2": partial(functional.normalize, dim=-1),
+    "-norm2-scaled": _unit_mean_square,
     "-softmax": softmax_gate,
 }
 
