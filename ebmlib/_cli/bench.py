@@ -169,12 +169,16 @@ MEMORY: dict[str, tuple[str | int, str]] = {
 PROFILES: dict[str, dict[str, str]] = {
     **{f"profile-{method}": {"method": method} for method in ("cls", "ewc", "si", "lwf")},
     "profile-masks": {"benchmark": "cifar100"},
+    "profile-cifar10": {"benchmark": "cifar10"},
+    "profile-cifar100": {"benchmark": "cifar100", "method": "cls"},
+    "profile-bgd": {"benchmark": "permuted-mnist", "method": "bgd"},
 }
 _OPERATORS = {
-    "Products": ("_linear_pointwise", "mm"),
+    "Products": ("_linear_pointwise", "mm", "convolution", "convolution_backward"),
     "Adam": ("_fused_adam_",),
     "Gathering": ("index_select", "index_add_", "gather", "scatter_", "fill_"),
     "Arithmetic": ("addcmul", "addcmul_", "sub", "sub_", "copy_"),
+    "Noise": ("normal_",),
 }
 
 
