@@ -67,6 +67,8 @@ def literal_convolutional(name, model, x, y):
         gain = gain.softmax(-1) * gain.shape[-1]
     if name.endswith("norm2"):
         gain = gain / gain.norm(dim=-1, keepdim=True)
+    if name.endswith("norm2-scaled"):
+        gain = gain / gain.square().mean(-1, keepdim=True).sqrt()
     return fc[1](x * gain)[:, 0]
 
 

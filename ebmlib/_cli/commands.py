@@ -133,8 +133,8 @@ def claims(arguments: Namespace) -> None:
             f"{cell.paper:10} {cell.table:5} {cell.row:26} {cell.column:18} {cell.accuracy:9.2f} "
             f"{'-' if mean is None else format(mean, '.2f'):>8} "
             f"{len(claim.result.accuracies):5} {claim.verdict}{claim.result.warning}"
-            + f" (cause {claim.cause_status})"
-            * bool(claim.cause)
+            + f" (cause {claim.cause_status})" * bool(claim.cause)
+            + " (our convolutions)" * claim.result.entry.has_our_convolutions
         )
     print()
     for statement in (*word_claims(store), *figure_claims(store)):

@@ -110,7 +110,7 @@ def _download(name: str) -> Path:
 
 def on_disk(name: str) -> Path | None:
     archive, unpacked, _ = _OFFICIAL[name]
-    paths = (data_folder() / file for file in (f"{name}.npz", archive, unpacked))
+    paths = map(data_folder().joinpath, (f"{name}.npz", archive, unpacked))
     return next((path for path in paths if path.exists()), None)
 
 

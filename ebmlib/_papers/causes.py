@@ -15,22 +15,15 @@ class Cause:
 
 
 _UNTESTED = Cause("No control has been run.")
-_FEATURES = Cause(
-    "The paper's number rests on its authors' frozen convolutions, which our run of its recipe "
-    "does not give.",
-    {"convolutions": "authors"},
-)
 _NO_PENALTY = Cause(
     "The paper does not say how this method runs without boundaries, and in the authors' public "
     "code its penalty has no gradient.",
     is_derivable=False,
 )
-_GRADUAL = (
-    "The network, the ramp, the steps and the negatives match the authors' code. That code "
-    "defaults to 50 passes a task, where its scripts give 10."
-)
 _WAKE = Cause(
-    "The wake loss is our reconstruction. The sleep loss is ruled out by its worked values."
+    "The method is our reconstruction, and the supplement does not say whether an iteration is a "
+    "step or a cycle. We count cycles. The sleep loss is ruled out by its worked values.",
+    {"iters": 2000},
 )
 _CAUSES = {
     ("table1", "CLS", "permuted-mnist"): Cause(
@@ -51,19 +44,27 @@ _CAUSES = {
         "The authors' public code cannot train LwF, and they have since halved this number. Our "
         "loss is ruled out by a test against its formula."
     ),
-    ("table1", "EBM", "cifar100"): _FEATURES,
-    ("table2", "1 Neg Batch (V4)", "cifar100"): _FEATURES,
-    ("table6", "EBM", "cifar100, 10 tasks"): _FEATURES,
     ("table4", "Online", "split-mnist"): _NO_PENALTY,
     ("table4", "SI", "split-mnist"): _NO_PENALTY,
-    ("table4", "EBM", "split-mnist"): Cause(_GRADUAL, {"iters": 5 * 870}),
-    ("table4", "EBM", "permuted-mnist"): Cause(_GRADUAL),
+    ("table4", "EBM", "split-mnist"): Cause(
+        "The network that the paper describes scores far lower still. Ours follows the authors' "
+        "code, with its scripts' 10 passes a task, and that code's default of 50 does not help.",
+        {"iters": 5 * 870},
+        is_derivable=False,
+    ),
+    ("table4", "EBM", "permuted-mnist"): Cause(
+        "The network, the ramp, the steps and the negatives match the authors' code. That code "
+        "defaults to 50 passes a task, where its scripts give 10; we have not run that."
+    ),
     ("margin-losses", "EBM, square-exponential", "split-mnist"): Cause(
-        "The printed number and its error are exactly the hinge loss's, so they may have been "
-        "copied by mistake. Our loss is ruled out by its worked values."
+        "The printed number and its error are exactly the hinge loss's, so they seem to have been "
+        "copied by mistake. Our loss is ruled out by its worked values.",
+        {"loss": "hinge"},
     ),
     ("margin-losses", "EBM, square-square", "permuted-mnist"): Cause(
-        "The loss is misprinted, and we use LeCun's form. It matches the paper on split MNIST."
+        "The loss is misprinted, and we use LeCun's form, which comes near the paper on split "
+        "MNIST. The first author's code takes a random negative, which closes part of the gap.",
+        {"negatives": "one-batch"},
     ),
 }
 

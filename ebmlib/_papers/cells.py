@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from .._base.paths import EMBEDDED
+from .._runs.spec import make_spec
 
 Settings = dict[str, Any]
 
@@ -28,12 +29,18 @@ _TABLE_2: dict[str, Settings] = {
     "Middle(V2)": {"network": "middle-v2"},
     "Middle(V3)": {"network": "middle-v3"},
     "End Fix (V4)": {"network": "end-fix"},
-    "End Fix Norm2 (V4)": {"network": "end-fix-norm2"},
+    "End Fix Norm2 (V4)": {"network": "end-fix-norm2-scaled"},
     "End Fix Softmax (V4)": {"network": "end-fix-softmax"},
     "End (V4)": {"network": "end"},
-    "End Norm2 (V4)": {"network": "end-norm2"},
+    "End Norm2 (V4)": {"network": "end-norm2-scaled"},
     "End Softmax (V4)": {"network": "end-softmax"},
 }
+
+
+def on(benchmark: str) -> Settings:
+    """A benchmark as the papers had it."""
+    frozen = {"convolutions": "authors"} if benchmark == "cifar100" else {}
+    return {"benchmark": benchmark, **frozen}
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class Cell:
     @property
     def settings(self) -> Settings:
         benchmark, _, tasks = self.column.partition(", ")
-        settings: Settings = {"benchmark": benchmark}
+        settings = on(benchmark)
         if self.experiment == "table2":
             return settings | {"method": "ebm"} | _TABLE_2[self.row]
         name, _, detail = self.row.partition(", ")
@@ -69,6 +76,9 @@ class Cell:
             settings["stream"] = "agnostic"
         if self.experiment == "margin-losses":
             settings |= {"loss": detail, "negatives": "most-offending"}
+        if name == "WS-EBM":  # an iteration is a cycle, by the wake-sleep chapter's search
+            usual = make_spec(**settings)
+            settings["iters"] = usual.iters * (usual.wake_steps + usual.sleep_steps)
         return settings
 
 

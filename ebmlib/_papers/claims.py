@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from .._base.errors import count
 from .._runs.store import Store
 from .causes import cause_of
-from .cells import Cell, cells
+from .cells import Cell, Settings, cells
 from .experiments import Entry, entries
 from .results import Gap, Result, stored
 
@@ -94,6 +95,7 @@ class CellClaim:
             "seeds": len(result.accuracies),
             "diverged": len(result.records) - len(result.finished),
             "iters": result.iters,
+            "our_convolutions": result.entry.has_our_convolutions,
             "full_protocol": bool(result.records) and result.is_full,
             "verdict": self.verdict,
             "difference": self.difference,
@@ -102,11 +104,11 @@ class CellClaim:
         }
 
 
-def _at(entry: Entry, iters: int | None, store: Store) -> Result:
-    """Every stored seed of an entry at this schedule; None means the papers' own."""
-    return stored(
-        replace(entry, settings=entry.settings | {"iters": iters}, seeds=_MOST_SEEDS), store
-    )
+def _at(entry: Entry, changes: Settings, store: Store) -> Result:
+    """Every stored seed of an entry's cell, with these departures from the papers."""
+    assert entry.cell
+    settings = entry.cell.settings | changes
+    return stored(replace(entry, settings=settings, seeds=_MOST_SEEDS, probes=()), store)
 
 
 def _entries() -> dict[Cell, Entry]:
@@ -114,24 +116,25 @@ def _entries() -> dict[Cell, Entry]:
     return {e.cell: e for name in experiments for e in entries(name, "cpu") if e.cell}
 
 
+def _protocols(*sides: Entry) -> Iterator[Settings]:
+    """The departures with which these cells may have run, the nearest to the papers first."""
+    planned = sorted({entry.spec().iters for entry in sides}, reverse=True)
+    for schedule in ({}, *({"iters": iters} for iters in planned)):
+        yield schedule
+        if any(entry.has_our_convolutions for entry in sides):
+            yield schedule | {"convolutions": None}
+
+
 def _best(entry: Entry, store: Store) -> Result:
-    full = _at(entry, None, store)
-    iters = entry.spec().iters
-    return full if full.records or full.iters == iters else _at(entry, iters, store)
+    results = (_at(entry, changes, store) for changes in _protocols(entry))
+    return next((result for result in results if result.records), Result(entry, []))
 
 
 def claim_for(result: Result, store: Store) -> CellClaim:
-    entry, cell = result.entry, result.entry.cell
+    cell = result.entry.cell
     assert cell
-    if not (change := cause_of(cell).control):
-        return CellClaim(cell, result)
-    return CellClaim(
-        cell,
-        result,
-        stored(
-            replace(entry, settings=cell.settings | change, seeds=_MOST_SEEDS, probes=()), store
-        ),
-    )
+    change = cause_of(cell).control
+    return CellClaim(cell, result, _at(result.entry, change, store) if change else None)
 
 
 def cell_claims(store: Store) -> list[CellClaim]:
@@ -213,12 +216,14 @@ def _orderings() -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
 def word_claims(store: Store) -> list[WordClaim]:
     planned = _entries()
 
+    @cache  # a cell is in many comparisons
+    def at(cell: Cell, **changes: Any) -> Result:
+        return _at(planned[cell], changes, store)
+
     def gap(better: Cell, worse: Cell) -> Gap | None:
-        sides = (planned[better], planned[worse])
-        # The two may be planned on different schedules; take the longest that both have run.
-        for iters in (None, *sorted({entry.spec().iters for entry in sides}, reverse=True)):
-            first, second = (_at(entry, iters, store) for entry in sides)
-            if found := Gap.between(first, second):
+        for changes in _protocols(planned[better], planned[worse]):
+            first = at(better, **changes)
+            if first.records and (found := Gap.between(first, at(worse, **changes))):
                 return found
         return None
 

@@ -53,13 +53,16 @@ class Result:
         return self.entry.spec().iters
 
     @property
+    def _full_iters(self) -> int:
+        return self.entry.full_iters or full_iters(self.entry.spec())
+
+    @property
     def is_full(self) -> bool:
-        spec = self.entry.spec()
-        return spec.iters == full_iters(spec) and spec.evaluation_limit is None
+        return self.iters == self._full_iters and self.entry.spec().evaluation_limit is None
 
     @property
     def is_long(self) -> bool:
-        return self.iters > full_iters(self.entry.spec())
+        return self.iters > self._full_iters
 
 
 def stored(entry: Entry, store: Store) -> Result:
@@ -76,12 +79,14 @@ class Gap:
     is_long: bool = False
 
     @classmethod
-    def between(cls, first: Result, second: Result, measure: Measure | None = None) -> "Gap | None":
-        """In accuracy, unless `measure` says otherwise."""
+    def between(
+        cls, first: Result, second: Result, measure: Measure | None = None, any_steps: bool = False
+    ) -> "Gap | None":
+        """In accuracy, unless `measure` says otherwise. Unlike schedules need `any_steps`."""
         ours, theirs = (r.by_seed(measure) if measure else r.accuracies for r in (first, second))
         seeds = sorted(ours.keys() & theirs.keys())
         is_full = first.is_full and second.is_full
-        if not seeds or not (is_full or first.iters == second.iters):
+        if not seeds or not (any_steps or is_full or first.iters == second.iters):
             return None
         return cls([ours[seed] - theirs[seed] for seed in seeds], is_full, first.is_long)
 

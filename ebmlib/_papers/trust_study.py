@@ -19,7 +19,7 @@ from .._own_data.estimator import ContinualClassifier
 from .._own_data.reading import Features
 from .._runs.measures import calibration_error
 from .._runs.spec import benchmark_of, make_spec
-from .experiments import ON_FEATURES
+from .experiments.beyond import ON_FEATURES
 
 _ROWS = ("Gaussian", "Nearest mean", "EBM", "CLS*", "CLS")
 

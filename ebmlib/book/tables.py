@@ -122,7 +122,8 @@ def _cause(result: Result) -> str:
 def _ours(result: Result) -> str:
     """With its seeds and steps below it, which keeps a table narrow enough for a phone."""
     steps = f"{result.iters:,} steps" + f", **{_length(result)}**" * (not result.is_full)
-    ran = f"<br><small>{count(len(result.records), 'seed')}, {steps}</small>"
+    stand_in = "<br>†\u00a0our convolutions" * result.entry.has_our_convolutions
+    ran = f"<br><small>{count(len(result.records), 'seed')}, {steps}{stand_in}</small>"
     return accuracy(result) + ran * bool(result.records)
 
 
@@ -176,11 +177,13 @@ def lead(first: Result, second: Result) -> str:
     return gap_in_words(Gap.between(first, second))
 
 
-def leads(pairs: Iterable[tuple[str, Result, Result]], heading: str) -> Markdown:
+def leads(
+    pairs: Iterable[tuple[str, Result, Result]], heading: str, any_steps: bool = False
+) -> Markdown:
     """Paired differences. Pairs that are not run are left out."""
     rows = []
     for name, first, second in pairs:
-        if gap := Gap.between(first, second):
+        if gap := Gap.between(first, second, any_steps=any_steps):
             interval = "{:+.2f} to {:+.2f}".format(*gap.interval) if gap.interval else "–"
             seeds = f"{len(gap.differences)}{first.warning}{second.warning}"
             rows.append([plain(name), f"{gap.mean:+.2f}", interval, seeds, _steps(first)])

@@ -17,8 +17,8 @@ def result(accuracies, **settings):
     entry = Entry("row", "split-mnist", settings, tuple(range(len(accuracies))))
     records = []
     for seed, accuracy in enumerate(accuracies):
-        matrix = [] if accuracy is None else [[accuracy] * 5] * 5
         spec = entry.spec(seed)
+        matrix = [] if accuracy is None else [[accuracy] * spec.tasks] * spec.tasks
         fields = {"accuracy_matrix": matrix, "task_il_matrix": matrix, "provenance": {}}
         fields |= {"entropy": [0] * len(matrix), "predicted_counts": [[]] * len(matrix)}
         records.append(Record(spec=spec, revisions=revisions(spec), diverged=not matrix, **fields))
@@ -70,6 +70,7 @@ def test_paired_interval_equals_scipy():
         tuple(stats.ttest_rel(first, second).confidence_interval())
     )
     assert Gap.between(result(first), result(second, iters=10)) is None
+    assert Gap.between(result([3]), result([1], iters=10), any_steps=True) == Gap([2], False)
 
 
 @pytest.mark.parametrize(
@@ -142,3 +143,48 @@ def test_a_tie_is_no_verdict_and_indicative_has_a_direction():
     sides = [[Gap([each], False) for each in gaps] for gaps in ([1, 2], [1, -2], [-1, -2])]
     assert [claims.WordClaim("", gaps).direction for gaps in sides] == ["for", "mixed", "against"]
     assert [claims.direction(result([x]), 50) for x in (40, 51, 60)] == ["below", "near", "above"]
+
+
+@pytest.fixture
+def stocked(store, tmp_path, monkeypatch):
+    """A store of made-up records, and no others."""
+    monkeypatch.setattr("ebmlib._runs.store.PUBLISHED_RUNS", tmp_path / "none")
+    monkeypatch.setattr(claims, "_MOST_SEEDS", (0,))
+    store.mkdir()
+
+    def stock(accuracy, **settings):
+        Store().save(*result([accuracy], **settings).records)
+        return Store(as_published=True)
+
+    return stock
+
+
+def cell_claim(store, row, column):
+    return next(
+        c for c in claims.cell_claims(store) if (c.cell.row, c.cell.column) == (row, column)
+    )
+
+
+def test_wake_sleep_is_on_its_full_schedule_only_in_cycles(stocked):
+    common = {"benchmark": "permuted-mnist", "loss": "log", "negatives": "most-offending"}
+    stocked(80, **common)
+    for accuracy, steps, is_full in ((70, 2000, False), (85, 12 * 2000, True)):
+        store = stocked(accuracy, method="ws-ebm", iters=steps, **common)
+        found = cell_claim(store, "WS-EBM, log", "permuted-mnist").result
+        assert (found.mean, found.is_full, found.is_long) == (accuracy, is_full, False)
+        assert claims.word_claims(store)[-1].measured == [Gap([accuracy - 80], is_full)]
+
+
+def test_methods_are_compared_only_on_the_same_convolutions(stocked):
+    stocked(8, benchmark="cifar100", method="cls")
+    store = stocked(30, benchmark="cifar100", convolutions="authors")
+    assert not claims.word_claims(store)[0].measured
+    assert cell_claim(store, "CLS", "cifar100").as_dict()["our_convolutions"]
+
+    store = stocked(25, benchmark="cifar100")
+    assert [gap.mean for gap in claims.word_claims(store)[0].measured] == [25 - 8]
+    assert cell_claim(store, "EBM", "cifar100").result.mean == 30
+
+    store = stocked(9, benchmark="cifar100", method="cls", convolutions="authors")
+    assert [gap.mean for gap in claims.word_claims(store)[0].measured] == [30 - 9]
+    assert not cell_claim(store, "CLS", "cifar100").as_dict()["our_convolutions"]

@@ -1,0 +1,61 @@
+"""One cell of an experiment, and what the lists of them share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..._runs.spec import RunSpec, benchmark_of, make_spec
+from ..._studies.jobs import Job
+from ..cells import Cell, Settings
+
+MNISTS = ("split-mnist", "permuted-mnist")
+
+
+ALL_FOUR = (*MNISTS, "cifar10", "cifar100")
+
+
+THREE_MODELS: dict[str, Settings] = {
+    "CLS": {"method": "cls"},
+    "CLS*": {"method": "cls", "objective": "ebm"},
+    "EBM": {"method": "ebm"},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One cell of an experiment's table: a setting, and the seeds to run it with."""
+
+    row: str
+    column: str
+    settings: Settings
+    seeds: tuple[int, ...]
+    cell: Cell | None = None
+    probes: tuple[str, ...] = ()
+    probed_seeds: int | None = 1  # how many of the first seeds take the probes; None is all
+    is_changed: bool = False  # by a reader's settings, so that it earns no verdict
+    full_iters: int | None = None  # the papers' steps a task, if not the benchmark's usual ones
+
+    @property
+    def has_our_convolutions(self) -> bool:
+        """In a table of the papers, they stand in for the authors' until the cell is rerun."""
+        spec = self.spec()
+        return "convolutions" in benchmark_of(spec).settings and spec.convolutions is None
+
+    def spec(self, seed: int = 0) -> RunSpec:
+        return make_spec(**self.settings, seed=seed)
+
+    def jobs(self) -> list[Job]:
+        return [
+            Job(self.spec(seed), self.probes if seed in self.seeds[: self.probed_seeds] else ())
+            for seed in self.seeds
+        ]
+
+
+def is_cheap(benchmark: str) -> bool:
+    return benchmark == "split-mnist"
+
+
+def first_seeds(count: int) -> tuple[int, ...]:
+    return tuple(range(count))
+
+
+Experiment = Callable[[bool], Iterator[Entry]]  # takes whether the profile is `paper`

@@ -1,0 +1,131 @@
+"""The runs behind the papers' own tables and figures."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
+
+from ..._base.paths import EMBEDDED
+from ..._runs.spec import RunSpec, make_spec
+from ..cells import Settings, cells
+from .entry import MNISTS, THREE_MODELS, Entry, Experiment, first_seeds
+
+REFERENCE_ROW = "EBM, same schedule"
+
+
+_LOOKS = ("curves", "confusion", "landscape", "fisher")
+
+
+@cache
+def _cpu_profile() -> dict[tuple[str, ...], tuple[Settings, int]]:
+    """Each cell's departures from the papers, where two cores have not afforded them, and seeds."""
+    with (EMBEDDED / "cpu_profile.csv").open(newline="") as file:
+        _, *lines = csv.reader(file)
+    ours: Settings = {"convolutions": None}
+    return {
+        tuple(cell): ({"iters": int(iters)} | (ours if convolutions == "ours" else {}), int(seeds))
+        for *cell, iters, seeds, convolutions in lines
+    }
+
+
+def printed_table(experiment: str, paper: bool) -> Iterator[Entry]:
+    references: dict[RunSpec, Entry] = {}
+    listed = set()
+    for cell in cells():
+        if cell.experiment != experiment:
+            continue
+        printed = make_spec(**cell.settings)
+        on_cpu = _cpu_profile()[experiment, cell.row, cell.column]
+        changes, seeds = ({"iters": printed.iters}, cell.seeds or 20) if paper else on_cpu
+        entry = Entry(cell.row, cell.column, cell.settings | changes, first_seeds(seeds), cell)
+        yield replace(entry, full_iters=cell.settings.get("iters"))
+        listed.add(spec := entry.spec())
+        if spec != printed and experiment != "margin-losses":
+            names = ("benchmark", "stream", "tasks", "iters", "convolutions")
+            shared = {name: getattr(spec, name) for name in names}
+            references[make_spec(**shared)] = Entry(REFERENCE_ROW, cell.column, shared, (0,))
+    # Methods are ranked only on one schedule and the same features, so each such needs the EBM.
+    yield from (entry for spec, entry in references.items() if spec not in listed)
+
+
+def _split_mnist(paper: bool) -> Iterator[Entry]:
+    for row, settings in THREE_MODELS.items():
+        cell = next(cell for cell in cells() if make_spec(**cell.settings) == make_spec(**settings))
+        yield Entry(row, "split-mnist", settings, first_seeds(20), cell, _LOOKS)
+    yield Entry("Joint", "split-mnist", {"method": "joint"}, first_seeds(5))
+
+
+def _analyses(paper: bool) -> Iterator[Entry]:
+    for benchmark in MNISTS:
+        probes = tuple(name for name in _LOOKS if name != "fisher" or benchmark == "split-mnist")
+        for row, settings in THREE_MODELS.items():
+            yield Entry(row, benchmark, settings | {"benchmark": benchmark}, (0,), probes=probes)
+
+
+def _octants(paper: bool) -> Iterator[Entry]:
+    for row, method, iters in (
+        ("EBM, 5 steps", "ebm", 5),
+        ("EBM, 60 steps", "ebm", 60),
+        ("WS-EBM, 60 steps", "ws-ebm", 60),
+    ):
+        settings = {"benchmark": "octants", "method": method, "iters": iters}
+        probes = ("surface",) if iters == 60 else ()
+        yield Entry(row, "octants", settings, first_seeds(20), None, probes, None)
+
+
+def capacity_curves(paper: bool) -> Iterator[Entry]:
+    """On two cores: the widths over 32, a fiftieth of the images, and a fifth of the steps."""
+    widths, unit = ((512, 1024, 4096), 1_000_000) if paper else ((16, 32, 128), 20_000)
+    seeds = first_seeds(3 if paper else 1)
+    for row in ("CLS", "EBM"):
+        settings = THREE_MODELS[row]
+        yield Entry(row, "cifar10", settings | {"benchmark": "cifar10-random-labels"}, seeds)
+        settings = settings | {"benchmark": "random-images", "iters": None if paper else 20_000}
+        for size, width in zip(("small", "medium", "large"), widths, strict=True):
+            for samples in range(unit, 6 * unit, unit):
+                sized = settings | {"width": width, "samples": samples}
+                yield Entry(f"{row}, {size}", f"{samples:,}", sized, seeds)
+
+
+def _interference(paper: bool) -> Iterator[Entry]:
+    """Along real runs, and after the 200 samples a task that Appendix A.5 trains on."""
+    literal = {"iters": 1, "batch_size": 200, "evaluation_limit": 200}
+    cifar: Settings = {"benchmark": "cifar10"}
+    for column, schedule, seeds in (
+        ("split-mnist", {}, 5),
+        ("cifar10", cifar | ({} if paper else {"iters": 50, "evaluation_limit": 200}), 3),
+        ("split-mnist, 200 samples a task", literal, 5),
+        ("cifar10, 200 samples a task", cifar | literal, 5),
+    ):
+        for row, settings in THREE_MODELS.items():
+            chosen = first_seeds(20 if paper else seeds)
+            yield Entry(row, column, settings | schedule, chosen, None, ("interference",), None)
+
+
+def _fisher(paper: bool) -> Iterator[Entry]:
+    for row, settings in THREE_MODELS.items():
+        seeds = first_seeds(20 if paper else 5)
+        yield Entry(row, "split-mnist", settings, seeds, None, ("fisher",), None)
+
+
+def _entropy(paper: bool) -> Iterator[Entry]:
+    """Figure 4 of the supplement names no loss. We take the one that is Eq. 4."""
+    for entry in printed_table("margin-losses", paper):
+        model, _, loss = entry.row.partition(", ")
+        if loss == "log":
+            yield replace(entry, row=model, cell=None)
+
+
+EXPERIMENTS: dict[str, Experiment] = {
+    **{
+        name: partial(printed_table, name)
+        for name in ("table1", "table2", "table3", "table4", "table6", "margin-losses")
+    },
+    "split-mnist": _split_mnist,
+    "analyses": _analyses,
+    "octants": _octants,
+    "capacity": capacity_curves,
+    "interference": _interference,
+    "fisher": _fisher,
+    "entropy": _entropy,
+}
