@@ -39,12 +39,13 @@ def results():
     rows.sort(key=lambda row: ("CIFAR" in row[0], "Permuted" in row[0], row[0], row[1]))
     shown = table(["Benchmark", "Model", "Ours", "Paper", "Seeds"], rows, "ll").text
     first, second = tables.claim("The EBM beats every"), tables.claim("Wake-sleep always")
-    assert (first.direction, second.verdict) == ("for", "differs")
+    assert (first.direction, second.direction) == ("for", "mixed")
+    assert sum(gap.is_full for gap in second.measured) < len(second.measured) / 2
     verdicts = [
         "**The EBM paper's main claim holds.** The EBM's lead over the baselines "
         f"{first.evidence}, many of them on a short schedule.",
-        "**The wake-sleep paper's claim does not hold in our reconstruction.** Its gain over the "
-        f"plain EBM {second.evidence}.",
+        "**We could not confirm the wake-sleep paper's claim.** In our reconstruction, its gain "
+        f"over the plain EBM {second.evidence}, most of them on a short schedule.",
         f"Of the papers' {len(cells)} printed accuracies: {tables.tally(cells)}.",
     ]
     return "\n\n".join([shown, *(textwrap.fill(text, 110) for text in verdicts)])

@@ -20,6 +20,10 @@ _NO_PENALTY = Cause(
     "code its penalty has no gradient.",
     is_derivable=False,
 )
+_STRENGTH = (
+    "The paper prints no strength. Ours is the best on validation data, and the printed number "
+    "fits its neighbour in the search. That need not be the authors' value."
+)
 _WAKE = Cause(
     "The method is our reconstruction, and the supplement does not say whether an iteration is a "
     "step or a cycle. We count cycles. The sleep loss is ruled out by its worked values.",
@@ -31,15 +35,13 @@ _CAUSES = {
         "the stated 2,000.",
         {"iters": 5000},
     ),
-    ("table1", "SI", "permuted-mnist"): Cause(
-        "The paper prints no strength. Ours comes from a search on a tenth of the schedule, and "
-        "the printed number fits 0.1, from earlier work.",
-        {"strength": 0.1},
-    ),
+    ("table1", "EWC", "permuted-mnist"): Cause(_STRENGTH, {"strength": 10}),
     ("table1", "Online", "permuted-mnist"): Cause(
-        "The paper prints no strength, and ours is borrowed from EWC. The update is ruled out by "
-        "a test against its formula."
+        "The paper prints no strength. Ours is the best on validation data, and a weaker one "
+        "closes part of the gap. The update is ruled out by a test against its formula.",
+        {"strength": 1},
     ),
+    ("table1", "SI", "permuted-mnist"): Cause(_STRENGTH, {"strength": 0.1}),
     ("table1", "LwF", "permuted-mnist"): Cause(
         "The authors' public code cannot train LwF, and they have since halved this number. Our "
         "loss is ruled out by a test against its formula."

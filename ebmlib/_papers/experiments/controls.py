@@ -39,7 +39,7 @@ def _wake_search(paper: bool) -> Iterator[Entry]:
             yield Entry(wake, benchmark, common | {"benchmark": benchmark, "wake": wake}, seeds)
     yield Entry("square, in cycles", "split-mnist", common | cycles, first_seeds(3))
     yield Entry("EBM", "split-mnist", plain, first_seeds(3))
-    yield Entry("EBM, as many steps", "split-mnist", plain | cycles, first_seeds(3))
+    yield Entry("EBM, as many steps", "split-mnist", plain | cycles, first_seeds(3 if paper else 1))
 
 
 def _equal_steps(paper: bool) -> Iterator[Entry]:
