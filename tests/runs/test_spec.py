@@ -83,7 +83,9 @@ def test_profiles_cover_all_131_cells():
     for profile in ("cpu", "paper"):
         found = [entry for name in EXPERIMENTS for entry in entries(name, profile) if entry.cell]
         assert {entry.cell for entry in found} == set(cells())
-    assert all(entry.spec().iters == full_iters(entry.spec()) for entry in found)
+    for entry in found:
+        steps_an_iteration = 2 + 10 if entry.cell.row.startswith("WS-EBM") else 1
+        assert entry.spec().iters == steps_an_iteration * full_iters(entry.spec())
 
 
 def test_cells_of_one_table_are_distinct_runs():
@@ -94,7 +96,7 @@ def test_cells_of_one_table_are_distinct_runs():
 @pytest.mark.parametrize("cell", cells(), ids=lambda cell: f"{cell.table} {cell.row} {cell.column}")
 def test_every_cell_takes_real_steps(cell):
     samples = {"weight_samples": 2} if cell.settings["method"] == "bgd" else {}
-    spec = RunSpec(**cell.settings, iters=3, width=16, batch_size=8, **samples)
+    spec = RunSpec(**cell.settings | {"iters": 3}, width=16, batch_size=8, **samples)
     run = Training(spec, stand_in(spec.benchmark), CPU)
     for task in range(2):  # the second task brings new classes and the regulariser's pull
         before = run._shared_weights()
