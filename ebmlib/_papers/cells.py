@@ -43,6 +43,12 @@ def on(benchmark: str) -> Settings:
     return {"benchmark": benchmark, **frozen}
 
 
+def in_cycles(settings: Settings) -> Settings:
+    """The schedule of a wake-sleep run that counts each of its iterations as a whole cycle."""
+    usual = make_spec(**settings)
+    return {"iters": usual.iters * (usual.wake_steps + usual.sleep_steps)}
+
+
 @dataclass(frozen=True)
 class Cell:
     """`revised` is the authors' later number, where their project page has one."""
@@ -77,8 +83,7 @@ class Cell:
         if self.experiment == "margin-losses":
             settings |= {"loss": detail, "negatives": "most-offending"}
         if name == "WS-EBM":  # an iteration is a cycle, by the wake-sleep chapter's search
-            usual = make_spec(**settings)
-            settings["iters"] = usual.iters * (usual.wake_steps + usual.sleep_steps)
+            settings |= in_cycles(settings)
         return settings
 
 

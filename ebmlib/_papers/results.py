@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._runs.record import Record
-from .._runs.spec import full_iters
+from .._runs.spec import RunSpec, full_iters
 from .._runs.store import Store
 from .experiments import Entry
 
@@ -52,17 +52,18 @@ class Result:
     def iters(self) -> int:
         return self.entry.spec().iters
 
-    @property
-    def _full_iters(self) -> int:
-        return self.entry.full_iters or full_iters(self.entry.spec())
+    def _full_iters(self, spec: RunSpec) -> int:
+        return self.entry.full_iters or full_iters(spec)
 
     @property
     def is_full(self) -> bool:
-        return self.iters == self._full_iters and self.entry.spec().evaluation_limit is None
+        spec = self.entry.spec()
+        return spec.iters == self._full_iters(spec) and spec.evaluation_limit is None
 
     @property
     def is_long(self) -> bool:
-        return self.iters > self._full_iters
+        spec = self.entry.spec()
+        return spec.iters > self._full_iters(spec)
 
 
 def stored(entry: Entry, store: Store) -> Result:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..causes import cause_of
-from ..cells import METHOD_OF_ROW, Settings, cells
+from ..cells import METHOD_OF_ROW, Settings, cells, in_cycles
 from ..search import searches
 from .entry import MNISTS, THREE_MODELS, Entry, Experiment, first_seeds, is_cheap
 from .printed import capacity_curves, printed_table
@@ -32,7 +32,8 @@ def _wake_readings(paper: bool) -> Iterator[Entry]:
 def _wake_search(paper: bool) -> Iterator[Entry]:
     """The runs from which the wake-sleep chapter chooses a reading."""
     plain: Settings = {"loss": "log", "negatives": "most-offending", "evaluate_on": "validation"}
-    common, cycles = plain | {"method": "ws-ebm"}, {"iters": (2 + 10) * 2000}
+    common = plain | {"method": "ws-ebm"}
+    cycles = in_cycles(common)
     for wake in ("square", "energy", "bounded", "prototype", "free-energy"):
         for benchmark in MNISTS:
             seeds = first_seeds(3 if paper or is_cheap(benchmark) else 1)

@@ -34,11 +34,12 @@ def printed_table(experiment: str, paper: bool) -> Iterator[Entry]:
     for cell in cells():
         if cell.experiment != experiment:
             continue
-        printed = make_spec(**cell.settings)
+        settings = cell.settings
+        printed = make_spec(**settings)
         on_cpu = _cpu_profile()[experiment, cell.row, cell.column]
         changes, seeds = ({"iters": printed.iters}, cell.seeds or 20) if paper else on_cpu
-        entry = Entry(cell.row, cell.column, cell.settings | changes, first_seeds(seeds), cell)
-        yield replace(entry, full_iters=cell.settings.get("iters"))
+        entry = Entry(cell.row, cell.column, settings | changes, first_seeds(seeds), cell)
+        yield replace(entry, full_iters=settings.get("iters"))
         listed.add(spec := entry.spec())
         if spec != printed and experiment != "margin-losses":
             names = ("benchmark", "stream", "tasks", "iters", "convolutions")
