@@ -48,6 +48,7 @@ _CAUSES = {
     ),
     ("table4", "Online", "split-mnist"): _NO_PENALTY,
     ("table4", "SI", "split-mnist"): _NO_PENALTY,
+    ("table4", "SI", "permuted-mnist"): _NO_PENALTY,
     ("table4", "EBM", "split-mnist"): Cause(
         "The network that the paper describes scores far lower still. Ours follows the authors' "
         "code, with its scripts' 10 passes a task, and that code's default of 50 does not help.",
