@@ -121,6 +121,18 @@ def _overtraining(paper: bool) -> Iterator[Entry]:
         yield Entry(row, "cifar100", settings, first_seeds(3 if paper else 1))
 
 
+def _reversal(paper: bool) -> Iterator[Entry]:
+    """Two methods that a short run on our convolutions ranks the other way round."""
+    for column, source, iters in (
+        ("Our convolutions", None, 200),
+        ("The authors'", "authors", 5000),
+    ):
+        for row in ("LwF", "EBM"):
+            settings: Settings = {"benchmark": "cifar100", "method": METHOD_OF_ROW[row], "tasks": 5}
+            settings |= {"convolutions": source, "iters": iters}
+            yield Entry(row, column, settings, first_seeds(3 if paper else 1))
+
+
 def _gate_scale(paper: bool) -> Iterator[Entry]:
     """Whether its scale is why a bare Norm2 gate ends below chance."""
     for column, gate in (("Learned", "end"), ("Fixed", "end-fix")):
@@ -179,6 +191,7 @@ EXPERIMENTS: dict[str, Experiment] = {
     "octants-trained": _octants_trained,
     "convolutions": _convolutions,
     "overtraining": _overtraining,
+    "reversal": _reversal,
     "gate-scale": _gate_scale,
     "strengths": _strengths,
     "anchors": _anchors,
