@@ -121,7 +121,7 @@ def _protocols(*sides: Entry) -> Iterator[Settings]:
     planned = sorted({entry.spec().iters for entry in sides}, reverse=True)
     for schedule in ({}, *({"iters": iters} for iters in planned)):
         yield schedule
-        if any(entry.has_our_convolutions for entry in sides):
+        if any(entry.spec().benchmark == "cifar100" for entry in sides):
             yield schedule | {"convolutions": None}
 
 

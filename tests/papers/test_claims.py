@@ -6,7 +6,6 @@ from ebmlib import Record
 from ebmlib._papers import claims
 from ebmlib._papers.cells import cells
 from ebmlib._papers.experiments import Entry
-from ebmlib._papers.experiments.printed import _cpu_profile
 from ebmlib._papers.results import Gap, Result
 from ebmlib._runs.spec import revisions
 from ebmlib._runs.store import Store
@@ -176,9 +175,7 @@ def test_wake_sleep_is_on_its_full_schedule_only_in_cycles(stocked):
         assert claims.word_claims(store)[-1].measured == [Gap([accuracy - 80], is_full)]
 
 
-def test_methods_are_compared_only_on_the_same_convolutions(stocked, monkeypatch):
-    stand_in = {"iters": 5000, "convolutions": None}, 1
-    monkeypatch.setitem(_cpu_profile(), ("table1", "CLS", "cifar100"), stand_in)
+def test_methods_are_compared_only_on_the_same_convolutions(stocked):
     stocked(8, benchmark="cifar100", method="cls")
     store = stocked(30, benchmark="cifar100", convolutions="authors")
     assert not claims.word_claims(store)[0].measured
