@@ -47,6 +47,7 @@ _CAUSES = {
         "loss is ruled out by a test against its formula."
     ),
     ("table4", "Online", "split-mnist"): _NO_PENALTY,
+    ("table4", "Online", "permuted-mnist"): _NO_PENALTY,
     ("table4", "SI", "split-mnist"): _NO_PENALTY,
     ("table4", "SI", "permuted-mnist"): _NO_PENALTY,
     ("table4", "EBM", "split-mnist"): Cause(
