@@ -24,6 +24,10 @@ _STRENGTH = (
     "The paper prints no strength. Ours is the best on validation data, and the printed number "
     "fits its neighbour in the search. That need not be the authors' value."
 )
+_LWF_ON_CIFAR100 = Cause(
+    "The authors' public code cannot train LwF. The same code of ours meets their number for five "
+    "tasks, and the one that they print for ten lies below their own for twenty."
+)
 _WAKE = Cause(
     "The method is our reconstruction, and the supplement does not say whether an iteration is a "
     "step or a cycle. We count cycles. The sleep loss is ruled out by its worked values.",
@@ -46,10 +50,17 @@ _CAUSES = {
         "The authors' public code cannot train LwF, and they have since halved this number. Our "
         "loss is ruled out by a test against its formula."
     ),
+    ("table1", "LwF", "cifar100"): _LWF_ON_CIFAR100,
+    ("table6", "LwF", "cifar100, 10 tasks"): _LWF_ON_CIFAR100,
     ("table4", "Online", "split-mnist"): _NO_PENALTY,
     ("table4", "Online", "permuted-mnist"): _NO_PENALTY,
     ("table4", "SI", "split-mnist"): _NO_PENALTY,
     ("table4", "SI", "permuted-mnist"): _NO_PENALTY,
+    ("table4", "BGD", "split-mnist"): Cause(
+        "The paper prints no initial deviation. Ours comes from a short search with boundaries, "
+        "and the control takes the one that BGD's authors publish.",
+        {"initial_std": 0.017},
+    ),
     ("table4", "EBM", "split-mnist"): Cause(
         "The network that the paper describes scores far lower still. Ours follows the authors' "
         "code, with its scripts' 10 passes a task, and that code's default of 50 does not help.",
@@ -68,6 +79,16 @@ _CAUSES = {
     ("margin-losses", "EBM, square-square", "permuted-mnist"): Cause(
         "The loss is misprinted, and we use LeCun's form, which comes near the paper on split "
         "MNIST. The first author's code takes a random negative, which closes part of the gap.",
+        {"negatives": "one-batch"},
+    ),
+    ("margin-losses", "EBM, log", "permuted-mnist"): Cause(
+        "With a random negative, as in the first author's code, this loss is Table 1's, whose "
+        "printed number we reproduce. That choice of negative does not explain the gap.",
+        {"negatives": "one-batch"},
+    ),
+    ("margin-losses", "EBM, square-exponential", "permuted-mnist"): Cause(
+        "The loss is misprinted, and we use LeCun's form, which is tested against worked values. "
+        "The first author's code takes a random negative.",
         {"negatives": "one-batch"},
     ),
 }

@@ -69,7 +69,10 @@ class CellClaim:
             return None
         if not cause_of(self.cell).is_derivable:
             return "not derivable"
-        return "shown" if self.control and _is_near(self.control, self.cell.accuracy) else "open"
+        # Fewer seeds have a wider bound, which a control that changes nothing could meet.
+        if not self.control or len(self.control.accuracies) < min(len(self.result.accuracies), 3):
+            return "open"
+        return "shown" if _is_near(self.control, self.cell.accuracy) else "open"
 
     @property
     def is_at_the_floor(self) -> bool:

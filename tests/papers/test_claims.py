@@ -138,6 +138,14 @@ def test_a_cause_is_shown_only_by_a_stored_control_that_meets_the_paper(capsys):
     assert statuses == ["open", "open", "open", "shown"]
 
 
+def test_a_control_cannot_show_a_cause_by_having_fewer_seeds():
+    cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
+    ours, met = cell.accuracy + 3, cell.accuracy + 1
+    controls = ([ours], [met], [ours] * 3, [met] * 3)
+    found = [claims.CellClaim(cell, result([ours] * 5), result(c)).cause_status for c in controls]
+    assert found == ["open", "open", "open", "shown"]
+
+
 def test_a_tie_is_no_verdict_and_indicative_has_a_direction():
     assert claims.WordClaim("claim", [Gap([-4e-5] * 3, True)], resolution=1e-3).verdict == "level"
     sides = [[Gap([each], False) for each in gaps] for gaps in ([1, 2], [1, -2], [-1, -2])]
