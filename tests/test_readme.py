@@ -43,7 +43,8 @@ def results():
     assert sum(gap.is_full for gap in second.measured) < len(second.measured) / 2
     verdicts = [
         "**The EBM paper's main claim holds.** The EBM's lead over the baselines "
-        f"{first.evidence}, many of them on a short schedule.",
+        f"{first.evidence}, {sum(not gap.is_full for gap in first.measured)} of them on a short "
+        "schedule.",
         "**We could not confirm the wake-sleep paper's claim.** In our reconstruction, its gain "
         f"over the plain EBM {second.evidence}, most of them on a short schedule.",
         f"Of the papers' {len(cells)} printed accuracies: {tables.tally(cells)}.",

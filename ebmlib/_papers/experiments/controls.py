@@ -54,10 +54,9 @@ def _equal_steps(paper: bool) -> Iterator[Entry]:
 def _controls(paper: bool) -> Iterator[Entry]:
     """What the causes rest on, so that a sweep can make them again."""
     for cell in cells():
-        if (change := cause_of(cell).control) and (paper or cell.column in MNISTS):
-            yield Entry(
-                cell.row, cell.column, cell.settings | change, first_seeds(3 if paper else 1)
-            )
+        if (cause := cause_of(cell)).control and (paper or cell.column in MNISTS):
+            seeds = first_seeds(3 if paper else cause.seeds)
+            yield Entry(cell.row, cell.column, cell.settings | cause.control, seeds)
 
 
 def _shared_labels(paper: bool) -> Iterator[Entry]:
