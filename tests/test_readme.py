@@ -40,11 +40,10 @@ def results():
     shown = table(["Benchmark", "Model", "Ours", "Paper", "Seeds"], rows, "ll").text
     first, second = tables.claim("The EBM beats every"), tables.claim("Wake-sleep always")
     assert (first.direction, second.direction) == ("for", "mixed")
-    assert sum(gap.is_full for gap in second.measured) < len(second.measured) / 2
+    assert second.is_mostly_short
     verdicts = [
         "**The EBM paper's main claim holds.** The EBM's lead over the baselines "
-        f"{first.evidence}, {sum(not gap.is_full for gap in first.measured)} of them on a short "
-        "schedule.",
+        f"{first.evidence}, {len(first.short)} of them on a short schedule.",
         "**We could not confirm the wake-sleep paper's claim.** In our reconstruction, its gain "
         f"over the plain EBM {second.evidence}, most of them on a short schedule.",
         f"Of the papers' {len(cells)} printed accuracies: {tables.tally(cells)}.",

@@ -12,7 +12,6 @@ class Cause:
     text: str
     control: Settings = field(default_factory=dict)
     is_derivable: bool = True
-    seeds: int = 1  # of the control, in the `cpu` profile
 
 
 _UNTESTED = Cause("No control has been run.")
@@ -61,7 +60,6 @@ _CAUSES = {
         "The paper prints no initial deviation. Ours comes from a short search with boundaries, "
         "and the control takes the one that BGD's authors publish.",
         {"initial_std": 0.017},
-        seeds=3,
     ),
     ("table4", "EBM", "split-mnist"): Cause(
         "The network that the paper describes scores far lower still. Ours follows the authors' "
@@ -92,7 +90,6 @@ _CAUSES = {
         "The loss is misprinted, and we use LeCun's form, which is tested against worked values. "
         "The first author's code takes a random negative.",
         {"negatives": "one-batch"},
-        seeds=3,
     ),
 }
 

@@ -10,6 +10,7 @@ from .._runs.store import Store
 from .causes import cause_of
 from .cells import Cell, Settings, cells
 from .experiments import Entry, entries
+from .experiments.entry import ENOUGH_SEEDS
 from .results import Gap, Result, stored
 
 VERDICTS = ("reproduced", "consistent", "differs", "indicative", "diverged", "not run")
@@ -17,7 +18,7 @@ _MOST_SEEDS = tuple(range(20))
 
 
 def _is_near(result: Result, published: float) -> bool:
-    bound = max(2, 2 * (result.sem or 0)) if len(result.accuracies) >= 3 else 4
+    bound = max(2, 2 * (result.sem or 0)) if result.has_enough_seeds else 4
     return result.mean is not None and abs(result.mean - published) <= bound
 
 
@@ -39,7 +40,7 @@ def verdict(result: Result, published: float) -> str:
         return "indicative"
     if not _is_near(result, published):
         return "differs"
-    return "reproduced" if len(result.accuracies) >= 3 else "consistent"
+    return "reproduced" if result.has_enough_seeds else "consistent"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ class CellClaim:
         if not cause_of(self.cell).is_derivable:
             return "not derivable"
         # Fewer seeds have a wider bound, which a control that changes nothing could meet.
-        if not self.control or len(self.control.accuracies) < min(len(self.result.accuracies), 3):
+        needed = min(len(self.result.accuracies), ENOUGH_SEEDS)
+        if not self.control or len(self.control.accuracies) < needed:
             return "open"
         return "shown" if _is_near(self.control, self.cell.accuracy) else "open"
 
@@ -124,7 +126,7 @@ def _protocols(*sides: Entry) -> Iterator[Settings]:
     planned = sorted({entry.spec().iters for entry in sides}, reverse=True)
     for schedule in ({}, *({"iters": iters} for iters in planned)):
         yield schedule
-        if any(entry.spec().benchmark == "cifar100" for entry in sides):
+        if any(entry.has_convolutions for entry in sides):
             yield schedule | {"convolutions": None}
 
 
@@ -155,6 +157,14 @@ class WordClaim:
     @property
     def measured(self) -> list[Gap]:
         return [gap for gap in self.gaps if gap]
+
+    @property
+    def short(self) -> list[Gap]:
+        return [gap for gap in self.measured if not gap.is_full]
+
+    @property
+    def is_mostly_short(self) -> bool:
+        return 2 * len(self.short) > len(self.measured)
 
     @property
     def verdict(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from .._runs.record import Record
 from .._runs.spec import RunSpec, full_iters
 from .._runs.store import Store
-from .experiments import Entry
+from .experiments.entry import ENOUGH_SEEDS, Entry
 
 Measure = Callable[[Record], float]
 
@@ -26,6 +26,10 @@ class Result:
     def accuracies(self) -> dict[int, float]:
         """By seed. Diverged runs have none, so whoever shows these must show `warning` too."""
         return {run.spec.seed: run.accuracy for run in self.records if run.accuracy is not None}
+
+    @property
+    def has_enough_seeds(self) -> bool:
+        return len(self.accuracies) >= ENOUGH_SEEDS
 
     def by_seed(self, measure: Measure) -> dict[int, float]:
         return {run.spec.seed: measure(run) for run in self.finished}
@@ -101,7 +105,7 @@ class Gap:
         from scipy import stats
 
         count = len(self.differences)
-        if count < 3:
+        if count < ENOUGH_SEEDS:
             return None
         half = float(stats.t.ppf(0.975, count - 1) * stats.sem(self.differences))
         return self.mean - half, self.mean + half

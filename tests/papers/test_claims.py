@@ -146,6 +146,13 @@ def test_a_control_cannot_show_a_cause_by_having_fewer_seeds():
     assert found == ["open", "open", "open", "shown"]
 
 
+def test_short_comparisons_are_counted_among_those_that_ran():
+    short, full = Gap([1], False), Gap([1], True)
+    half, most = (claims.WordClaim("", [None, full, *[short] * n]) for n in (1, 2))
+    assert (half.short, half.is_mostly_short) == ([short], False)
+    assert (most.short, most.is_mostly_short) == ([short, short], True)
+
+
 def test_a_tie_is_no_verdict_and_indicative_has_a_direction():
     assert claims.WordClaim("claim", [Gap([-4e-5] * 3, True)], resolution=1e-3).verdict == "level"
     sides = [[Gap([each], False) for each in gaps] for gaps in ([1, 2], [1, -2], [-1, -2])]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..causes import cause_of
 from ..cells import METHOD_OF_ROW, Settings, cells, in_cycles
 from ..search import searches
-from .entry import MNISTS, THREE_MODELS, Entry, Experiment, first_seeds, is_cheap
+from .entry import ENOUGH_SEEDS, MNISTS, THREE_MODELS, Entry, Experiment, first_seeds, is_cheap
 from .printed import capacity_curves, printed_table
 
 
@@ -53,10 +53,12 @@ def _equal_steps(paper: bool) -> Iterator[Entry]:
 
 def _controls(paper: bool) -> Iterator[Entry]:
     """What the causes rest on, so that a sweep can make them again."""
-    for cell in cells():
-        if (cause := cause_of(cell)).control and (paper or cell.column in MNISTS):
-            seeds = first_seeds(3 if paper else cause.seeds)
-            yield Entry(cell.row, cell.column, cell.settings | cause.control, seeds)
+    for experiment in dict.fromkeys(cell.experiment for cell in cells()):
+        for entry in printed_table(experiment, paper):
+            cell = entry.cell
+            if cell and (control := cause_of(cell).control) and (paper or cell.column in MNISTS):
+                seeds = entry.seeds[:ENOUGH_SEEDS]
+                yield Entry(cell.row, cell.column, cell.settings | control, seeds)
 
 
 def _shared_labels(paper: bool) -> Iterator[Entry]:

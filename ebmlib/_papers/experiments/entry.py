@@ -7,6 +7,8 @@ from ..._runs.spec import RunSpec, benchmark_of, make_spec
 from ..._studies.jobs import Job
 from ..cells import Cell, Settings
 
+ENOUGH_SEEDS = 3  # for an interval, and for the verdict "reproduced"
+
 MNISTS = ("split-mnist", "permuted-mnist")
 
 
@@ -35,10 +37,14 @@ class Entry:
     full_iters: int | None = None  # the papers' steps a task, if not the benchmark's usual ones
 
     @property
+    def has_convolutions(self) -> bool:
+        """Frozen ones, which may be ours or the authors'."""
+        return "convolutions" in benchmark_of(self.spec()).settings
+
+    @property
     def has_our_convolutions(self) -> bool:
         """In a table of the papers, they stand in for the authors' until the cell is rerun."""
-        spec = self.spec()
-        return "convolutions" in benchmark_of(spec).settings and spec.convolutions is None
+        return self.has_convolutions and self.spec().convolutions is None
 
     def spec(self, seed: int = 0) -> RunSpec:
         return make_spec(**self.settings, seed=seed)
