@@ -17,7 +17,8 @@ from .._base.host import tune_process
 from .._base.tensors import resolve_device
 from .._benchmarks.benchmark import BENCHMARKS
 from .._own_data import readers
-from .._papers.experiments import REFERENCE_ROW, Entry, changed, entries, jobs, smoke_for
+from .._papers.experiments import Entry, changed, entries, jobs, smoke_for
+from .._papers.experiments.entry import without_spare_references
 from .._papers.results import Result, stored
 from .._runs import costs
 from .._runs.record import Record
@@ -231,12 +232,10 @@ class Chapter:
         for entry in entries(experiment, self.profile):
             if self._benchmarks and entry.spec().benchmark not in self._benchmarks:
                 continue
-            if self.iters and entry.row == REFERENCE_ROW:
-                continue
             settings = self._scheduled(entry.settings)
             seeds = tuple(dict.fromkeys(self.seeds or entry.seeds))
             chosen.append(replace(entry, settings=settings, seeds=seeds))
-        return chosen
+        return list(without_spare_references(chosen))
 
     def _train(self, chosen: list[Entry]) -> None:
         missing = [

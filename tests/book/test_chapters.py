@@ -137,6 +137,20 @@ def test_settings_reach_every_run_that_takes_them_and_earn_no_verdict():
         Chapter(DEFAULTS | {"settings": {"strength": 1}}).results("octants")
 
 
+@pytest.mark.parametrize("iters", [None, 7])
+@pytest.mark.parametrize("experiment", ["table1", "table6", "margin-losses"])
+def test_a_short_run_has_one_ebm_on_its_schedule_and_features(experiment, iters):
+    def setting(entry):
+        spec = entry.spec()
+        loss = spec.loss if experiment == "margin-losses" else None
+        return entry.column, spec.iters, spec.convolutions, loss
+
+    chosen = Chapter(DEFAULTS | {"iters": iters})._entries(experiment)
+    ebms = [setting(entry) for entry in chosen if entry.spec().method == "ebm"]
+    short = [entry for entry in chosen if not Result(entry, []).is_full]
+    assert [entry.row for entry in short if ebms.count(setting(entry)) != 1] == []
+
+
 def test_a_finding_that_fails_stops_the_published_book_and_is_left_out_of_a_rerun(capsys):
     with pytest.raises(AssertionError), Chapter(DEFAULTS).finding():
         raise AssertionError

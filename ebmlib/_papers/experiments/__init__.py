@@ -10,7 +10,6 @@ from ..._studies.jobs import Job
 from ..cells import Settings
 from . import beyond, controls, printed
 from .entry import Entry
-from .printed import REFERENCE_ROW
 
 PROFILES = ("smoke", "cpu", "paper")
 EXPERIMENTS = printed.EXPERIMENTS | controls.EXPERIMENTS | beyond.EXPERIMENTS
@@ -36,7 +35,7 @@ def entries(experiment: str, profile: str) -> list[Entry]:
     return [
         replace(entry, settings=entry.settings | smoke_for(entry.settings), seeds=entry.seeds[:2])
         for entry in found
-        if not benchmark_of(entry.spec()).download and entry.row != REFERENCE_ROW
+        if not benchmark_of(entry.spec()).download and not entry.is_reference
     ]
 
 

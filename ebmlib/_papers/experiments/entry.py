@@ -1,6 +1,6 @@
 """One cell of an experiment, and what the lists of them share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from ..._runs.spec import RunSpec, benchmark_of, make_spec
@@ -35,6 +35,7 @@ class Entry:
     probed_seeds: int | None = 1  # how many of the first seeds take the probes; None is all
     is_changed: bool = False  # by a reader's settings, so that it earns no verdict
     full_iters: int | None = None  # the papers' steps a task, if not the benchmark's usual ones
+    is_reference: bool = False  # no cell of the paper's, but the EBM run like one that departs
 
     @property
     def has_convolutions(self) -> bool:
@@ -54,6 +55,16 @@ class Entry:
             Job(self.spec(seed), self.probes if seed in self.seeds[: self.probed_seeds] else ())
             for seed in self.seeds
         ]
+
+
+def without_spare_references(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Leaves out a reference whose run an earlier entry has."""
+    listed = set()
+    for entry in entries:
+        spec = entry.spec()
+        if not (entry.is_reference and spec in listed):
+            yield entry
+        listed.add(spec)
 
 
 def is_cheap(benchmark: str) -> bool:

@@ -7,11 +7,8 @@ from functools import cache, partial
 
 from ..._base.paths import EMBEDDED
 from ..._runs.spec import RunSpec, make_spec
-from ..cells import Settings, cells
-from .entry import MNISTS, THREE_MODELS, Entry, Experiment, first_seeds
-
-REFERENCE_ROW = "EBM, same schedule"
-
+from ..cells import Cell, Settings, cells
+from .entry import MNISTS, THREE_MODELS, Entry, Experiment, first_seeds, without_spare_references
 
 _LOOKS = ("curves", "confusion", "landscape", "fisher")
 
@@ -29,8 +26,7 @@ def _cpu_profile() -> dict[tuple[str, ...], tuple[Settings, int]]:
 
 
 def printed_table(experiment: str, paper: bool) -> Iterator[Entry]:
-    references: dict[RunSpec, Entry] = {}
-    listed = set()
+    listed, references = [], []
     for cell in cells():
         if cell.experiment != experiment:
             continue
@@ -39,14 +35,19 @@ def printed_table(experiment: str, paper: bool) -> Iterator[Entry]:
         on_cpu = _cpu_profile()[experiment, cell.row, cell.column]
         changes, seeds = ({"iters": printed.iters}, cell.seeds or 20) if paper else on_cpu
         entry = Entry(cell.row, cell.column, settings | changes, first_seeds(seeds), cell)
-        yield replace(entry, full_iters=settings.get("iters"))
-        listed.add(spec := entry.spec())
-        if spec != printed and experiment != "margin-losses":
-            names = ("benchmark", "stream", "tasks", "iters", "convolutions")
-            shared = {name: getattr(spec, name) for name in names}
-            references[make_spec(**shared)] = Entry(REFERENCE_ROW, cell.column, shared, (0,))
-    # Methods are ranked only on one schedule and the same features, so each such needs the EBM.
-    yield from (entry for spec, entry in references.items() if spec not in listed)
+        listed.append(replace(entry, full_iters=settings.get("iters")))
+        if (spec := entry.spec()) != printed:
+            references.append(_reference(cell, spec))
+    yield from without_spare_references([*listed, *references])
+
+
+def _reference(cell: Cell, spec: RunSpec) -> Entry:
+    """The EBM beside a run, since methods are ranked only on one schedule and the same features."""
+    row, names = "EBM", ["benchmark", "stream", "tasks", "iters", "convolutions"]
+    if cell.experiment == "margin-losses":
+        row, names = f"EBM, {spec.loss}", [*names, "loss", "negatives"]
+    shared = {name: getattr(spec, name) for name in names}
+    return Entry(f"{row}, same schedule", cell.column, shared, (0,), is_reference=True)
 
 
 def _split_mnist(paper: bool) -> Iterator[Entry]:
@@ -111,10 +112,13 @@ def _fisher(paper: bool) -> Iterator[Entry]:
 
 def _entropy(paper: bool) -> Iterator[Entry]:
     """Figure 4 of the supplement names no loss. We take the one that is Eq. 4."""
+    found = {}
     for entry in printed_table("margin-losses", paper):
-        model, _, loss = entry.row.partition(", ")
-        if loss == "log":
-            yield replace(entry, row=model, cell=None)
+        if entry.settings["loss"] == "log":
+            model = entry.row.partition(", ")[0]
+            # A reference comes last, and takes the place of an EBM that ran differently.
+            found[entry.column, model] = replace(entry, row=model, cell=None, is_reference=False)
+    yield from found.values()
 
 
 EXPERIMENTS: dict[str, Experiment] = {
