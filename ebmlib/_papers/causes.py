@@ -28,6 +28,11 @@ _LWF_ON_CIFAR100 = Cause(
     "The authors' public code cannot train LwF. The same code of ours meets their number for five "
     "tasks, and the one that they print for ten lies below their own for twenty."
 )
+_MARGIN_ON_CIFAR100 = Cause(
+    "The loss is misprinted, and we use LeCun's form, which is tested against worked values. The "
+    "features are ruled out, since Table 1's EBM meets the paper on them. The first author's code "
+    "takes a random negative; we have not run that here."
+)
 _WAKE = Cause(
     "The method is our reconstruction, and the supplement does not say whether an iteration is a "
     "step or a cycle. We count cycles. The sleep loss is ruled out by its worked values.",
@@ -57,15 +62,15 @@ _CAUSES = {
     ("table4", "SI", "split-mnist"): _NO_PENALTY,
     ("table4", "SI", "permuted-mnist"): _NO_PENALTY,
     ("table4", "BGD", "split-mnist"): Cause(
-        "The paper prints no initial deviation. Ours comes from a short search with boundaries, "
+        "The paper prints no initial deviation. Ours is the best on validation data, "
         "and the control takes the one that BGD's authors publish.",
         {"initial_std": 0.017},
     ),
     ("table4", "EBM", "split-mnist"): Cause(
         "The network that the paper describes scores far lower still. Ours follows the authors' "
-        "code, with its scripts' 10 passes a task, and that code's default of 50 does not help.",
+        "code, with its scripts' 10 passes a task. That code's default of 50 closes part of the "
+        "gap.",
         {"iters": 5 * 870},
-        is_derivable=False,
     ),
     ("table4", "EBM", "permuted-mnist"): Cause(
         "The network, the ramp, the steps and the negatives match the authors' code. That code "
@@ -86,6 +91,7 @@ _CAUSES = {
         "printed number we reproduce. That choice of negative does not explain the gap.",
         {"negatives": "one-batch"},
     ),
+    ("margin-losses", "EBM, square-square", "cifar100"): _MARGIN_ON_CIFAR100,
     ("margin-losses", "EBM, square-exponential", "permuted-mnist"): Cause(
         "The loss is misprinted, and we use LeCun's form, which is tested against worked values. "
         "The first author's code takes a random negative.",

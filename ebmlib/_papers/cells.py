@@ -80,6 +80,8 @@ class Cell:
             settings["objective"] = "ebm"
         if self.experiment == "table4":
             settings["stream"] = "agnostic"
+            if (name, benchmark) == ("BGD", "split-mnist"):
+                settings["initial_std"] = 0.06  # the search's winner, which is not the default
         if self.experiment == "margin-losses":
             settings |= {"loss": detail, "negatives": "most-offending"}
         if name == "WS-EBM":  # an iteration is a cycle, by the wake-sleep chapter's search

@@ -1,5 +1,6 @@
 """A verdict for each number that the papers print, and for each claim they make in words."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,9 +18,12 @@ VERDICTS = ("reproduced", "consistent", "differs", "indicative", "diverged", "no
 _MOST_SEEDS = tuple(range(20))
 
 
-def _is_near(result: Result, published: float) -> bool:
-    bound = max(2, 2 * (result.sem or 0)) if result.has_enough_seeds else 4
-    return result.mean is not None and abs(result.mean - published) <= bound
+def _bound(result: Result) -> float:
+    return max(2, 2 * (result.sem or 0)) if result.has_enough_seeds else 4
+
+
+def _is_near(result: Result, published: float, limit: float = math.inf) -> bool:
+    return result.mean is not None and abs(result.mean - published) <= min(_bound(result), limit)
 
 
 def direction(result: Result, published: float) -> str:
@@ -70,11 +74,12 @@ class CellClaim:
             return None
         if not cause_of(self.cell).is_derivable:
             return "not derivable"
-        # Fewer seeds have a wider bound, which a control that changes nothing could meet.
         needed = min(len(self.result.accuracies), ENOUGH_SEEDS)
         if not self.control or len(self.control.accuracies) < needed:
             return "open"
-        return "shown" if _is_near(self.control, self.cell.accuracy) else "open"
+        # Under a wider bound than its cell's, a control that changes nothing could pass.
+        is_met = _is_near(self.control, self.cell.accuracy, limit=_bound(self.result))
+        return "shown" if is_met else "open"
 
     @property
     def is_at_the_floor(self) -> bool:

@@ -1,6 +1,6 @@
 """The searches for the baselines' strengths and for `gaussian`'s shrinkage, on a validation split.
 
-`python -m ebmlib._papers.search` prints the winners, which `data/strengths.json` keeps.
+`python -m ebmlib._papers.search` prints the defaults, which `data/strengths.json` keeps.
 """
 
 import json
@@ -27,6 +27,11 @@ class Search:
     @property
     def field(self) -> str:
         return "initial_std" if self.method == "bgd" else "strength"
+
+    @property
+    def sets_the_default(self) -> bool:
+        """BGD's winner without boundaries diverges on a wider network or a larger batch."""
+        return (self.method, self.stream) != ("bgd", "agnostic")
 
     def settings(self, value: float) -> Settings:
         fixed = {name: getattr(self, name) for name in ("benchmark", "stream", "method", "iters")}
@@ -55,6 +60,7 @@ _GRID = (
     ("split-mnist", "aware", 500, ("mas",), _OWN, (0.001, 0.01, 0.1, 1)),
     ("split-mnist", "aware", 100, ("bgd",), _OWN, (0.01, 0.017, 0.03)),
     ("split-mnist", "agnostic", 220, ("online-ewc", "si"), _OWN, (1, 1e2, 1e4, 1e6)),
+    ("split-mnist", "agnostic", 870, ("bgd",), _OWN, (0.01, 0.017, 0.03, 0.06, 0.1, 0.2)),
     ("permuted-mnist", "aware", 2000, ("ewc",), _OWN, (0.1, 1, 10)),
     ("permuted-mnist", "aware", 2000, ("online-ewc",), _OWN, (1, 10, 100)),
     ("permuted-mnist", "aware", 2000, ("si",), _OWN, (0.01, 0.1, 1, 10)),
@@ -90,7 +96,7 @@ def shrinkage_searches() -> list[Settings]:
 
 
 def winners(store: Store) -> dict[str, dict[str, float]]:
-    found = ((search, search.winner(store)) for search in searches())
+    found = ((search, search.winner(store)) for search in searches() if search.sets_the_default)
     best = {search.key: {search.field: value} for search, value in found if value is not None}
     for settings in shrinkage_searches():
         if record := store.find(make_spec(**settings), ["shrinkages"]):

@@ -146,6 +146,14 @@ def test_a_control_cannot_show_a_cause_by_having_fewer_seeds():
     assert found == ["open", "open", "open", "shown"]
 
 
+def test_a_control_cannot_show_a_cause_by_being_noisier():
+    cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
+    ours = cell.accuracy + 3
+    noisy = result([ours - 5, ours, ours + 5])
+    assert claims.verdict(noisy, cell.accuracy) == "reproduced"
+    assert claims.CellClaim(cell, result([ours] * 5), noisy).cause_status == "open"
+
+
 def test_short_comparisons_are_counted_among_those_that_ran():
     short, full = Gap([1], False), Gap([1], True)
     half, most = (claims.WordClaim("", [None, full, *[short] * n]) for n in (1, 2))

@@ -112,7 +112,15 @@ def test_strengths_are_the_winners_of_the_recorded_validation_search():
     for search in searches():
         assert RunSpec(**search.settings(1.0)).evaluate_on == "validation"
         default = RunSpec(**search.settings(None))
-        assert getattr(default, search.field) == chosen[search.key][search.field]
+        if search.sets_the_default:
+            assert getattr(default, search.field) == chosen[search.key][search.field]
+
+
+def test_every_cell_takes_its_searched_strength():
+    best = {search.key: search for search in searches()}
+    for spec in (RunSpec(**cell.settings) for cell in cells()):
+        if search := best.get(f"{spec.benchmark}/{spec.stream}/{spec.method}/{spec.objective}"):
+            assert getattr(spec, search.field) == search.winner(Store())
 
 
 @pytest.mark.parametrize("settings", [{}, {"first_task": 6, "tasks": 3}])

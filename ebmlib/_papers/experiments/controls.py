@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..causes import cause_of
 from ..cells import METHOD_OF_ROW, Settings, cells, in_cycles
 from ..search import searches
-from .entry import ENOUGH_SEEDS, MNISTS, THREE_MODELS, Entry, Experiment, first_seeds, is_cheap
+from .entry import MNISTS, THREE_MODELS, Entry, Experiment, first_seeds, is_cheap
 from .printed import capacity_curves, printed_table
 
 
@@ -57,7 +57,7 @@ def _controls(paper: bool) -> Iterator[Entry]:
         for entry in printed_table(experiment, paper):
             cell = entry.cell
             if cell and (control := cause_of(cell).control) and (paper or cell.column in MNISTS):
-                seeds = entry.seeds[:ENOUGH_SEEDS]
+                seeds = entry.seeds[:5]
                 yield Entry(cell.row, cell.column, cell.settings | control, seeds)
 
 
