@@ -62,14 +62,14 @@ _CAUSES = {
     ("table4", "SI", "split-mnist"): _NO_PENALTY,
     ("table4", "SI", "permuted-mnist"): _NO_PENALTY,
     ("table4", "BGD", "split-mnist"): Cause(
-        "The paper prints no initial deviation. Ours is the best on validation data, "
-        "and the control takes the one that BGD's authors publish.",
+        "The paper prints no initial deviation. Ours is the best on validation data, and the "
+        "control takes the one that BGD's authors publish.",
         {"initial_std": 0.017},
     ),
     ("table4", "EBM", "split-mnist"): Cause(
         "The network that the paper describes scores far lower still. Ours follows the authors' "
-        "code, with its scripts' 10 passes a task. That code's default of 50 closes part of the "
-        "gap.",
+        "code, with its scripts' 10 passes a task. That code's default of 50 may close the gap, "
+        "but its seeds spread too widely to show it.",
         {"iters": 5 * 870},
     ),
     ("table4", "EBM", "permuted-mnist"): Cause(

@@ -57,7 +57,7 @@ def _controls(paper: bool) -> Iterator[Entry]:
         for entry in printed_table(experiment, paper):
             cell = entry.cell
             if cell and (control := cause_of(cell).control) and (paper or cell.column in MNISTS):
-                seeds = entry.seeds[:5]
+                seeds = entry.seeds[:5]  # the cell's, up to the five of the paper's Table 4
                 yield Entry(cell.row, cell.column, cell.settings | control, seeds)
 
 
