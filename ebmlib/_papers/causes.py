@@ -29,9 +29,9 @@ _LWF_ON_CIFAR100 = Cause(
     "tasks, and the one that they print for ten lies below their own for twenty."
 )
 _MARGIN_ON_CIFAR100 = Cause(
-    "The loss is misprinted, and we use LeCun's form, which is tested against worked values. On "
-    "the same features Table 1's EBM meets its printed number. The first author's code takes a "
-    "random negative; we have not run that here."
+    "The loss is misprinted, and we use LeCun's form, which is tested against worked values. It "
+    "learns each task as well as the log loss, which meets the paper, and then forgets more. The "
+    "first author's code takes a random negative; we have not run that here."
 )
 _WAKE = Cause(
     "The method is our reconstruction, and the supplement does not say whether an iteration is a "
@@ -92,6 +92,7 @@ _CAUSES = {
         {"negatives": "one-batch"},
     ),
     ("margin-losses", "EBM, square-square", "cifar100"): _MARGIN_ON_CIFAR100,
+    ("margin-losses", "EBM, square-exponential", "cifar100"): _MARGIN_ON_CIFAR100,
     ("margin-losses", "EBM, square-exponential", "permuted-mnist"): Cause(
         "The loss is misprinted, and we use LeCun's form, which is tested against worked values. "
         "The first author's code takes a random negative.",
