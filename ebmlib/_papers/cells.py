@@ -35,6 +35,8 @@ _TABLE_2: dict[str, Settings] = {
     "End Norm2 (V4)": {"network": "end-norm2-scaled"},
     "End Softmax (V4)": {"network": "end-softmax"},
 }
+# Winners of the validation search that are not the library's default.
+_TABLE_4: dict[tuple[str, str], Settings] = {("BGD", "split-mnist"): {"initial_std": 0.06}}
 
 
 def on(benchmark: str) -> Settings:
@@ -79,9 +81,7 @@ class Cell:
         if detail == "EBM objective":
             settings["objective"] = "ebm"
         if self.experiment == "table4":
-            settings["stream"] = "agnostic"
-            if (name, benchmark) == ("BGD", "split-mnist"):
-                settings["initial_std"] = 0.06  # the search's winner, which is not the default
+            settings |= {"stream": "agnostic"} | _TABLE_4.get((self.row, self.column), {})
         if self.experiment == "margin-losses":
             settings |= {"loss": detail, "negatives": "most-offending"}
         if name == "WS-EBM":  # an iteration is a cycle, by the wake-sleep chapter's search
