@@ -35,8 +35,9 @@ _TABLE_2: dict[str, Settings] = {
     "End Norm2 (V4)": {"network": "end-norm2-scaled"},
     "End Softmax (V4)": {"network": "end-softmax"},
 }
-# Winners of the validation search that are not the library's default.
-_TABLE_4: dict[tuple[str, str], Settings] = {("BGD", "split-mnist"): {"initial_std": 0.06}}
+# Winners of the validation search that only their cell takes. As the library's default, BGD's
+# would diverge on a wider network or a larger batch.
+TABLE_4_ONLY: dict[tuple[str, str], Settings] = {("split-mnist", "bgd"): {"initial_std": 0.06}}
 
 
 def on(benchmark: str) -> Settings:
@@ -81,7 +82,9 @@ class Cell:
         if detail == "EBM objective":
             settings["objective"] = "ebm"
         if self.experiment == "table4":
-            settings |= {"stream": "agnostic"} | _TABLE_4.get((self.row, self.column), {})
+            settings |= {"stream": "agnostic"} | TABLE_4_ONLY.get(
+                (benchmark, settings["method"]), {}
+            )
         if self.experiment == "margin-losses":
             settings |= {"loss": detail, "negatives": "most-offending"}
         if name == "WS-EBM":  # an iteration is a cycle, by the wake-sleep chapter's search

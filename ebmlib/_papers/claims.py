@@ -10,8 +10,8 @@ from .._base.errors import count
 from .._runs.store import Store
 from .causes import cause_of
 from .cells import Cell, Settings, cells
-from .experiments import Entry, entries
-from .experiments.entry import ENOUGH_SEEDS
+from .experiments.entry import ENOUGH_SEEDS, Entry
+from .experiments.printed import cell_entries
 from .results import Gap, Result, stored
 
 VERDICTS = ("reproduced", "consistent", "differs", "indicative", "diverged", "not run")
@@ -121,11 +121,6 @@ def _at(entry: Entry, changes: Settings, store: Store) -> Result:
     return stored(replace(entry, settings=settings, seeds=_MOST_SEEDS, probes=()), store)
 
 
-def _entries() -> dict[Cell, Entry]:
-    experiments = dict.fromkeys(cell.experiment for cell in cells())
-    return {e.cell: e for name in experiments for e in entries(name, "cpu") if e.cell}
-
-
 def _protocols(*sides: Entry) -> Iterator[Settings]:
     """The departures with which these cells may have run, the nearest to the papers first."""
     planned = sorted({entry.spec().iters for entry in sides}, reverse=True)
@@ -148,7 +143,7 @@ def claim_for(result: Result, store: Store) -> CellClaim:
 
 
 def cell_claims(store: Store) -> list[CellClaim]:
-    return [claim_for(_best(entry, store), store) for entry in _entries().values()]
+    return [claim_for(_best(entry, store), store) for entry in cell_entries(paper=False).values()]
 
 
 @dataclass(frozen=True)
@@ -232,7 +227,7 @@ def _orderings() -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
 
 
 def word_claims(store: Store) -> list[WordClaim]:
-    planned = _entries()
+    planned = cell_entries(paper=False)
 
     @cache  # a cell is in many comparisons
     def at(cell: Cell, **changes: Any) -> Result:

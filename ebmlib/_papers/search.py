@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .._runs.spec import make_spec
 from .._runs.store import Store
-from .cells import Settings
+from .cells import TABLE_4_ONLY, Settings
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,7 @@ class Search:
 
     @property
     def sets_the_default(self) -> bool:
-        """BGD's winner without boundaries diverges on a wider network or a larger batch."""
-        return (self.method, self.stream) != ("bgd", "agnostic")
+        return self.stream != "agnostic" or (self.benchmark, self.method) not in TABLE_4_ONLY
 
     def settings(self, value: float) -> Settings:
         fixed = {name: getattr(self, name) for name in ("benchmark", "stream", "method", "iters")}

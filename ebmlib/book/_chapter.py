@@ -235,7 +235,7 @@ class Chapter:
             settings = self._scheduled(entry.settings)
             seeds = tuple(dict.fromkeys(self.seeds or entry.seeds))
             chosen.append(replace(entry, settings=settings, seeds=seeds))
-        return list(without_spare_references(chosen))
+        return without_spare_references(chosen)
 
     def _train(self, chosen: list[Entry]) -> None:
         missing = [

@@ -229,6 +229,11 @@ def tally(results: Iterable[Result]) -> str:
     return ", ".join(parts) or "no verdicts at this profile"
 
 
+def tally_of_cells(results: Sequence[Result]) -> Markdown:
+    """`tally` as a sentence. A reference is no cell, and is not counted."""
+    return say(f"Of these {sum(bool(r.entry.cell) for r in results)} cells: {tally(results)}.")
+
+
 def distinct_tally(results: Sequence[Result]) -> str:
     """The same with each run counted once, and the floor apart."""
     distinct = {result.entry.spec(): result for result in reversed(results)}.values()

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..causes import cause_of
-from ..cells import METHOD_OF_ROW, Settings, cells, in_cycles
+from ..cells import METHOD_OF_ROW, Settings, in_cycles
 from ..search import searches
 from .entry import MNISTS, THREE_MODELS, Entry, Experiment, first_seeds, is_cheap
-from .printed import capacity_curves, printed_table
+from .printed import capacity_curves, cell_entries, printed_table
 
 
 def _gate_depth(paper: bool) -> Iterator[Entry]:
@@ -53,12 +53,10 @@ def _equal_steps(paper: bool) -> Iterator[Entry]:
 
 def _controls(paper: bool) -> Iterator[Entry]:
     """What the causes rest on, so that a sweep can make them again."""
-    for experiment in dict.fromkeys(cell.experiment for cell in cells()):
-        for entry in printed_table(experiment, paper):
-            cell = entry.cell
-            if cell and (control := cause_of(cell).control) and (paper or cell.column in MNISTS):
-                seeds = entry.seeds[:5]  # the cell's, up to the five of the paper's Table 4
-                yield Entry(cell.row, cell.column, cell.settings | control, seeds)
+    for cell, entry in cell_entries(paper).items():
+        if (control := cause_of(cell).control) and (paper or cell.column in MNISTS):
+            seeds = entry.seeds[:5]  # the cell's, up to the five of the paper's Table 4
+            yield Entry(cell.row, cell.column, cell.settings | control, seeds)
 
 
 def _shared_labels(paper: bool) -> Iterator[Entry]:

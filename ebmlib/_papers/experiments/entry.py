@@ -1,6 +1,6 @@
 """One cell of an experiment, and what the lists of them share."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ..._runs.spec import RunSpec, benchmark_of, make_spec
@@ -45,7 +45,7 @@ class Entry:
     @property
     def has_our_convolutions(self) -> bool:
         """In a table of the papers, they stand in for the authors' until the cell is rerun."""
-        return self.has_convolutions and self.spec().convolutions is None
+        return self.settings.get("convolutions") is None and self.has_convolutions
 
     def spec(self, seed: int = 0) -> RunSpec:
         return make_spec(**self.settings, seed=seed)
@@ -57,14 +57,12 @@ class Entry:
         ]
 
 
-def without_spare_references(entries: Iterable[Entry]) -> Iterator[Entry]:
+def without_spare_references(entries: list[Entry]) -> list[Entry]:
     """Leaves out a reference whose run an earlier entry has."""
-    listed = set()
-    for entry in entries:
-        spec = entry.spec()
-        if not (entry.is_reference and spec in listed):
-            yield entry
-        listed.add(spec)
+    if not any(entry.is_reference for entry in entries):
+        return entries
+    specs = [entry.spec() for entry in entries]
+    return [e for i, e in enumerate(entries) if not (e.is_reference and specs[i] in specs[:i])]
 
 
 def is_cheap(benchmark: str) -> bool:

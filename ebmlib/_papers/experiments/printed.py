@@ -41,6 +41,12 @@ def printed_table(experiment: str, paper: bool) -> Iterator[Entry]:
     yield from without_spare_references([*listed, *references])
 
 
+def cell_entries(paper: bool) -> dict[Cell, Entry]:
+    """Of every printed table, without the references."""
+    tables = dict.fromkeys(cell.experiment for cell in cells())
+    return {e.cell: e for name in tables for e in printed_table(name, paper) if e.cell}
+
+
 def _reference(cell: Cell, spec: RunSpec) -> Entry:
     """The EBM beside a run, since methods are ranked only on one schedule and the same features."""
     row, names = "EBM", ["benchmark", "stream", "tasks", "iters", "convolutions"]
