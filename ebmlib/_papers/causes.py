@@ -31,7 +31,8 @@ _LWF_ON_CIFAR100 = Cause(
 _MARGIN_ON_CIFAR100 = Cause(
     "The loss is misprinted, and we use LeCun's form, which is tested against worked values. It "
     "learns each task as well as the log loss, which meets the paper, and then forgets more. The "
-    "first author's code takes a random negative; we have not run that here."
+    "first author's code takes a random negative, which does not close the gap.",
+    {"negatives": "one-batch"},
 )
 _WAKE = Cause(
     "The method is our reconstruction, and the supplement does not say whether an iteration is a "
@@ -68,8 +69,8 @@ _CAUSES = {
     ),
     ("table4", "EBM", "split-mnist"): Cause(
         "The network that the paper describes scores far lower still. Ours follows the authors' "
-        "code, with its scripts' 10 passes a task. That code's default of 50 may close the gap, "
-        "but its seeds spread too widely to show it.",
+        "code, with its scripts' 10 passes a task. That code's default of 50 does not close the "
+        "gap.",
         {"iters": 5 * 870},
     ),
     ("table4", "EBM", "permuted-mnist"): Cause(

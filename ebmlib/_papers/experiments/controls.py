@@ -54,9 +54,8 @@ def _equal_steps(paper: bool) -> Iterator[Entry]:
 def _controls(paper: bool) -> Iterator[Entry]:
     """What the causes rest on, so that a sweep can make them again."""
     for cell, entry in cell_entries(paper).items():
-        if (control := cause_of(cell).control) and (paper or cell.column in MNISTS):
-            seeds = entry.seeds[:5]  # the cell's, up to the five of the paper's Table 4
-            yield Entry(cell.row, cell.column, cell.settings | control, seeds)
+        if control := cause_of(cell).control:
+            yield Entry(cell.row, cell.column, cell.settings | control, entry.seeds)
 
 
 def _shared_labels(paper: bool) -> Iterator[Entry]:
