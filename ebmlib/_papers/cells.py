@@ -82,9 +82,8 @@ class Cell:
         if detail == "EBM objective":
             settings["objective"] = "ebm"
         if self.experiment == "table4":
-            settings |= {"stream": "agnostic"} | TABLE_4_ONLY.get(
-                (benchmark, settings["method"]), {}
-            )
+            settings["stream"] = "agnostic"
+            settings |= TABLE_4_ONLY.get((benchmark, settings["method"]), {})
         if self.experiment == "margin-losses":
             settings |= {"loss": detail, "negatives": "most-offending"}
         if name == "WS-EBM":  # an iteration is a cycle, by the wake-sleep chapter's search
