@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..._runs.spec import make_spec
 from ..causes import cause_of
 from ..cells import METHOD_OF_ROW, Settings, in_cycles
 from ..search import searches
@@ -54,7 +55,8 @@ def _equal_steps(paper: bool) -> Iterator[Entry]:
 def _controls(paper: bool) -> Iterator[Entry]:
     """What the causes rest on, so that a sweep can make them again."""
     for cell, entry in cell_entries(paper).items():
-        if control := cause_of(cell).control:
+        # Only a cell that ran as the papers did can differ from them.
+        if (control := cause_of(cell).control) and entry.spec() == make_spec(**cell.settings):
             yield Entry(cell.row, cell.column, cell.settings | control, entry.seeds)
 
 
