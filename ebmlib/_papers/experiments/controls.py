@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..._runs.spec import make_spec
 from ..causes import cause_of
 from ..cells import METHOD_OF_ROW, Settings, in_cycles
 from ..search import searches
@@ -56,7 +55,7 @@ def _controls(paper: bool) -> Iterator[Entry]:
     """What the causes rest on, so that a sweep can make them again."""
     for cell, entry in cell_entries(paper).items():
         # Only a cell that ran as the papers did can differ from them.
-        if (control := cause_of(cell).control) and entry.spec() == make_spec(**cell.settings):
+        if (control := cause_of(cell).control) and not entry.departs_from_cell:
             yield Entry(cell.row, cell.column, cell.settings | control, entry.seeds)
 
 

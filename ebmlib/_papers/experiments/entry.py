@@ -47,6 +47,11 @@ class Entry:
         """In a table of the papers, they stand in for the authors' until the cell is rerun."""
         return self.settings.get("convolutions") is None and self.has_convolutions
 
+    @property
+    def departs_from_cell(self) -> bool:
+        """In its schedule, its convolutions or anything else that the paper's run had."""
+        return self.cell is not None and self.spec() != make_spec(**self.cell.settings)
+
     def spec(self, seed: int = 0) -> RunSpec:
         return make_spec(**self.settings, seed=seed)
 
@@ -61,8 +66,13 @@ def without_spare_references(entries: list[Entry]) -> list[Entry]:
     """Leaves out a reference whose run an earlier entry has."""
     if not any(entry.is_reference for entry in entries):
         return entries
-    specs = [entry.spec() for entry in entries]
-    return [e for i, e in enumerate(entries) if not (e.is_reference and specs[i] in specs[:i])]
+    kept, listed = [], set()
+    for entry in entries:
+        spec = entry.spec()
+        if not (entry.is_reference and spec in listed):
+            kept.append(entry)
+        listed.add(spec)
+    return kept
 
 
 def is_cheap(benchmark: str) -> bool:

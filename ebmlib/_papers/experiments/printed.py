@@ -31,13 +31,14 @@ def printed_table(experiment: str, paper: bool) -> Iterator[Entry]:
         if cell.experiment != experiment:
             continue
         settings = cell.settings
-        printed = make_spec(**settings)
-        on_cpu = _cpu_profile()[experiment, cell.row, cell.column]
-        changes, seeds = ({"iters": printed.iters}, cell.seeds or 20) if paper else on_cpu
+        if paper:
+            changes, seeds = {"iters": make_spec(**settings).iters}, cell.seeds or 20
+        else:
+            changes, seeds = _cpu_profile()[experiment, cell.row, cell.column]
         entry = Entry(cell.row, cell.column, settings | changes, first_seeds(seeds), cell)
         listed.append(replace(entry, full_iters=settings.get("iters")))
-        if (spec := entry.spec()) != printed:
-            references.append(_reference(cell, spec))
+        if entry.departs_from_cell:
+            references.append(_reference(cell, entry.spec()))
     yield from without_spare_references([*listed, *references])
 
 
