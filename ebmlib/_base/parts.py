@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from types import GenericAlias
 from typing import Annotated, Any, TypeVar, get_origin
 
@@ -34,7 +34,7 @@ class Part:
     def kind(self, setting: str) -> Any:
         """A setting's type: its annotation in `make`, or else that of its default."""
         with suppress(KeyError, NameError, TypeError, ValueError):
-            parameter = inspect.signature(self.make, eval_str=True).parameters[setting]
+            parameter = _signature(self).parameters[setting]
             if parameter.annotation is not parameter.empty:
                 return parameter.annotation
         default = self.settings[setting]
@@ -57,6 +57,11 @@ class Part:
 
     def bound(self, spec: object) -> Callable[..., Any]:
         return partial(self.make, **self.chosen(spec)) if self.settings else self.make
+
+
+@lru_cache(maxsize=256)  # every spec asks; bounded, since a user may register a part many times
+def _signature(part: Part) -> inspect.Signature:
+    return inspect.signature(part.make, eval_str=True)
 
 
 def by_name(*parts: Part) -> dict[str, Part]:

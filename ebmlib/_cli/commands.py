@@ -21,7 +21,6 @@ from .._runs.spec import benchmark_of, describe, make_spec, task_names
 from .._runs.store import Store
 from .._studies.batch import run_all
 from .._studies.jobs import Job
-from .bench import in_words, measure
 from .settings import settings_of
 
 _FLAGS = ("benchmark", "objective", "stream", "tasks", "iters", "backbone")
@@ -152,6 +151,8 @@ def book(arguments: Namespace) -> None:
 
 
 def bench(arguments: Namespace) -> None:
+    from .bench import in_words, measure
+
     device, found = resolve_device(arguments.device), []
     with isolated(device, arguments.threads):
         machine = provenance(device)

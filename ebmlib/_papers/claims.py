@@ -226,7 +226,7 @@ def _orderings() -> Iterator[tuple[str, list[tuple[Cell, Cell]]]]:
     yield "Wake-sleep always helps", pairs("margin-losses", wake_sleep)
 
 
-def word_claims(store: Store) -> list[WordClaim]:
+def word_claims(store: Store, beginnings: tuple[str, ...] = ("",)) -> list[WordClaim]:
     planned = cell_entries(paper=False)
 
     @cache  # a cell is in many comparisons
@@ -240,4 +240,8 @@ def word_claims(store: Store) -> list[WordClaim]:
                 return found
         return None
 
-    return [WordClaim(text, [gap(*pair) for pair in pairs]) for text, pairs in _orderings()]
+    return [
+        WordClaim(text, [gap(*pair) for pair in pairs])
+        for text, pairs in _orderings()
+        if text.startswith(beginnings)
+    ]

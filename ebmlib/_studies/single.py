@@ -12,7 +12,6 @@ from .._base.errors import InputError
 from .._base.host import isolated
 from .._base.tensors import resolve_device
 from .._benchmarks.custom import CUSTOM
-from .._own_data import readers
 from .._own_data.modules import Scorer
 from .._runs.runner import Training, run_on
 from .._runs.spec import RunSpec
@@ -98,7 +97,9 @@ def run(
         raise InputError(f"callback must be a function, not {callback!r}.")
     own, trained = None, list[Training]()
     if data is not None:
-        source = readers.Source(data, layout, label, device, threads)
+        from .._own_data.readers import Source  # scikit-learn and pandas take seconds to import
+
+        source = Source(data, layout, label, device, threads)
         spec, own = source.prepare(**_settings_for_own_data(spec))
     elif label or layout:
         raise InputError("label and layout describe your own data. Use them with `data`.")

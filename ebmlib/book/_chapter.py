@@ -16,7 +16,6 @@ from .._base.errors import EbmlibError, InputError, check_choice, count
 from .._base.host import tune_process
 from .._base.tensors import resolve_device
 from .._benchmarks.benchmark import BENCHMARKS
-from .._own_data import readers
 from .._papers.experiments import Entry, changed, entries, jobs, smoke_for
 from .._papers.experiments.entry import without_spare_references
 from .._papers.results import Result, stored
@@ -203,9 +202,9 @@ class Chapter:
         self, path: Path | str, label: str | None = None, **settings: Any
     ) -> tuple[Record, list[list[str]]]:
         """What `ebmlib run --data` does. Also returns the classes of each task."""
-        spec, data = readers.Source(path, label=label).prepare(
-            **self._scheduled(settings) | self.settings
-        )
+        from .._own_data.readers import Source
+
+        spec, data = Source(path, label=label).prepare(**self._scheduled(settings) | self.settings)
         if self.recompute or not self._store.find(spec):
             self.spend(costs.seconds(spec), 1)
         record = run_on(spec, data, self.device, 1, self._store, self.recompute)

@@ -251,21 +251,26 @@ def distinct_tally(results: Sequence[Result]) -> str:
 
 
 @cache
-def _word_claims() -> list[claims.WordClaim]:
-    store = Store(as_published=True)
-    return [*claims.word_claims(store), *figure_claims(store)]
+def _figure_claims() -> list[claims.WordClaim]:
+    return figure_claims(Store(as_published=True))
+
+
+@cache
+def _claims(beginnings: tuple[str, ...]) -> list[claims.WordClaim]:
+    """Only those asked for, since judging them all takes thousands of look-ups."""
+    of_figures = [each for each in _figure_claims() if each.text.startswith(beginnings)]
+    return [*claims.word_claims(Store(as_published=True), beginnings), *of_figures]
 
 
 def claim(beginning: str) -> claims.WordClaim:
-    return next(each for each in _word_claims() if each.text.startswith(beginning))
+    return _claims((beginning,))[0]
 
 
 def statements(*beginnings: str) -> Markdown:
     """The verdicts on claims made in words and by figures, from all stored runs."""
     rows = [
         [each.text.replace("*", r"\*"), badge(each.verdict, each.direction), each.evidence]
-        for each in _word_claims()
-        if each.text.startswith(beginnings or "")
+        for each in _claims(beginnings or ("",))
     ]
     return table(["Claim", "Verdict", "Evidence"], rows, "lll")
 

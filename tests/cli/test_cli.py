@@ -37,6 +37,16 @@ def test_the_ebm_keeps_old_digits_and_the_classifier_does_not(capsys):
     assert ebm["task_il_accuracy"] > 85
 
 
+def test_a_run_on_a_benchmark_does_not_load_what_own_data_needs():
+    script = f"""
+import sys, ebmlib.book, ebmlib._cli
+assert ebmlib._cli.main({RUN}) == 0
+ebmlib.run(ebmlib.RunSpec(benchmark="octants", iters=1))
+assert not sys.modules.keys() & {{"sklearn", "pandas"}}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_the_table_on_a_terminal_follows_a_progress_bar():
     terminal, child = pty.openpty()
     termios.tcsetwinsize(child, (24, 100))

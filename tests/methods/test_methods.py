@@ -144,7 +144,8 @@ def test_consolidating_at_every_step_does_pull(method):
 
 
 @pytest.mark.parametrize("settings", VARIANTS, ids=name_of)
-def test_probes_change_nothing(settings):
+def test_probes_change_nothing(settings, monkeypatch):
+    monkeypatch.setattr("ebmlib._runs.probes._SAMPLES", 20)
     probes = [name for name, probe in PROBES.items() if probe.needs in (None, "gradients")]
     plain, probed = training(**settings), training(probes=probes, **settings)
     assert results(plain.finish()) | {"probes": 0} == results(probed.finish()) | {"probes": 0}

@@ -88,6 +88,11 @@ def test_the_rule_for_words(gaps, verdict):
     assert claims.WordClaim("claim", gaps).verdict == verdict
 
 
+def word_claim(store, beginning):
+    (claim,) = claims.word_claims(store, (beginning,))
+    return claim
+
+
 def test_claims_follow_the_records(capsys, store, tmp_path, monkeypatch):
     monkeypatch.setattr("ebmlib._runs.store.PUBLISHED_RUNS", tmp_path / "none")
     store.mkdir()
@@ -101,7 +106,7 @@ def test_claims_follow_the_records(capsys, store, tmp_path, monkeypatch):
     expected = {"published": 53.12, "measured": 53, "seeds": 2, "full_protocol": True}
     assert ebm.items() >= (expected | {"verdict": "consistent"}).items()
     assert sum(item["measured"] is not None for item in found) == 4  # Table 3 repeats both
-    assert claims.word_claims(Store())[0].evidence == "holds in 1 of 1 comparison; 24 not run"
+    assert word_claim(Store(), "The EBM beats").evidence == "holds in 1 of 1 comparison; 24 not run"
 
 
 def test_the_published_runs_meet_the_headline_numbers():
@@ -195,19 +200,19 @@ def test_wake_sleep_is_on_its_full_schedule_only_in_cycles(stocked):
         store = stocked(accuracy, method="ws-ebm", iters=steps, **common)
         found = cell_claim(store, "WS-EBM, log", "permuted-mnist").result
         assert (found.mean, found.is_full, found.is_long) == (accuracy, is_full, False)
-        assert claims.word_claims(store)[-1].measured == [Gap([accuracy - 80], is_full)]
+        assert word_claim(store, "Wake-sleep").measured == [Gap([accuracy - 80], is_full)]
 
 
 def test_methods_are_compared_only_on_the_same_convolutions(stocked):
     stocked(8, benchmark="cifar100", method="cls")
     store = stocked(30, benchmark="cifar100", convolutions="authors")
-    assert not claims.word_claims(store)[0].measured
+    assert not word_claim(store, "The EBM beats").measured
     assert cell_claim(store, "CLS", "cifar100").as_dict()["our_convolutions"]
 
     store = stocked(25, benchmark="cifar100")
-    assert [gap.mean for gap in claims.word_claims(store)[0].measured] == [25 - 8]
+    assert [gap.mean for gap in word_claim(store, "The EBM beats").measured] == [25 - 8]
     assert cell_claim(store, "EBM", "cifar100").result.mean == 30
 
     store = stocked(9, benchmark="cifar100", method="cls", convolutions="authors")
-    assert [gap.mean for gap in claims.word_claims(store)[0].measured] == [30 - 9]
+    assert [gap.mean for gap in word_claim(store, "The EBM beats").measured] == [30 - 9]
     assert not cell_claim(store, "CLS", "cifar100").as_dict()["our_convolutions"]
