@@ -16,6 +16,7 @@ from .errors import InputError
 
 # The upper ends are what int64 and float32 arithmetic can hold.
 Count = Annotated[int, Field(gt=0, le=10**15)]
+Whole = Annotated[int, Field(ge=0, le=10**15)]
 Positive = Annotated[float, Field(gt=0, le=1e38)]
 NonNegative = Annotated[float, Field(ge=0, le=1e38)]
 

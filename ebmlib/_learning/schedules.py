@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .._base.parts import Count, Part, by_name
+from .._base.parts import Count, Part, Whole, by_name
 from ..losses import Loss
 
 
@@ -17,7 +17,7 @@ class Schedule:
 
     contrastive: Loss
     wake: Loss | None = None
-    wake_steps: Count = 0
+    wake_steps: Whole = 0
     sleep_steps: Count = 1
     fake_labels: int = 0  # if any, a wake step's negative is one of these, which no class uses
     is_bounded: bool = False  # energies pass through a softplus
