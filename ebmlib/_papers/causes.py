@@ -1,19 +1,21 @@
 """Why a cell differs from the printed number, as far as we know."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from .cells import Cell, Settings
 
 
 @dataclass(frozen=True)
 class Cause:
-    """`control` changes one thing. The cause is `shown` if its stored runs meet the paper."""
+    """Each control changes one thing. The cause is `shown` if the runs of one meet the paper."""
 
     text: str
-    control: Settings = field(default_factory=dict)
+    controls: Sequence[Settings] = ()
     is_derivable: bool = True
 
 
+_BOUNDED: Settings = {"method": "ws-ebm", "wake": "bounded", "wake_steps": 0}  # a softplus alone
 _UNTESTED = Cause("No control has been run.")
 _NO_PENALTY = Cause(
     "The paper does not say how this method runs without boundaries, and in the authors' public "
@@ -30,28 +32,29 @@ _LWF_ON_CIFAR100 = Cause(
 )
 _MARGIN_ON_CIFAR100 = Cause(
     "The loss is misprinted, and we use LeCun's form, which is tested against worked values. It "
-    "learns each task as well as the log loss, which meets the paper, and then forgets more. The "
-    "first author's code takes a random negative, which does not close the gap.",
-    {"negatives": "one-batch"},
+    "learns each task as well as the log loss, and then forgets more, with a random negative too. "
+    "On CIFAR-100 the first author's 2022 code ignores the choice of loss and trains Table 1's "
+    "EBM, so that is the second control. That code need not be the one behind the table.",
+    [{"negatives": "one-batch"}, {"loss": "likelihood", "negatives": "one-frequency"}],
 )
 _WAKE = Cause(
     "The method is our reconstruction, and the supplement does not say whether an iteration is a "
     "step or a cycle. We count cycles. The sleep loss is ruled out by its worked values.",
-    {"iters": 2000},
+    [{"iters": 2000}],
 )
 _CAUSES = {
     ("table1", "CLS", "permuted-mnist"): Cause(
         "The printed number fits 5,000 steps a task, the default of the authors' code, and not "
         "the stated 2,000.",
-        {"iters": 5000},
+        [{"iters": 5000}],
     ),
-    ("table1", "EWC", "permuted-mnist"): Cause(_STRENGTH, {"strength": 10}),
+    ("table1", "EWC", "permuted-mnist"): Cause(_STRENGTH, [{"strength": 10}]),
     ("table1", "Online", "permuted-mnist"): Cause(
         "The paper prints no strength. Ours is the best on validation data, and a weaker one "
         "closes part of the gap. The update is ruled out by a test against its formula.",
-        {"strength": 1},
+        [{"strength": 1}],
     ),
-    ("table1", "SI", "permuted-mnist"): Cause(_STRENGTH, {"strength": 0.1}),
+    ("table1", "SI", "permuted-mnist"): Cause(_STRENGTH, [{"strength": 0.1}]),
     ("table1", "LwF", "permuted-mnist"): Cause(
         "The authors' public code cannot train LwF, and they have since halved this number. Our "
         "loss is ruled out by a test against its formula."
@@ -65,13 +68,13 @@ _CAUSES = {
     ("table4", "BGD", "split-mnist"): Cause(
         "The paper prints no initial deviation. Ours is the best on validation data, and the "
         "control takes the one that BGD's authors publish.",
-        {"initial_std": 0.017},
+        [{"initial_std": 0.017}],
     ),
     ("table4", "EBM", "split-mnist"): Cause(
         "The network that the paper describes scores far lower still. Ours follows the authors' "
         "code, with its scripts' 10 passes a task. That code's default of 50 does not close the "
         "gap.",
-        {"iters": 5 * 870},
+        [{"iters": 5 * 870}],
     ),
     ("table4", "EBM", "permuted-mnist"): Cause(
         "The network, the ramp, the steps and the negatives match the authors' code. That code "
@@ -80,24 +83,26 @@ _CAUSES = {
     ("margin-losses", "EBM, square-exponential", "split-mnist"): Cause(
         "The printed number and its error are exactly the hinge loss's, so they seem to have been "
         "copied by mistake. Our loss is ruled out by its worked values.",
-        {"loss": "hinge"},
+        [{"loss": "hinge"}],
     ),
     ("margin-losses", "EBM, square-square", "permuted-mnist"): Cause(
         "The loss is misprinted, and we use LeCun's form, which comes near the paper on split "
-        "MNIST. The first author's code takes a random negative, which closes part of the gap.",
-        {"negatives": "one-batch"},
+        "MNIST. The first author's code takes a random negative, which closes part of the gap. "
+        "A softplus, to keep the energy above zero as the supplement assumes, widens it: some late "
+        "tasks are then never learned.",
+        [{"negatives": "one-batch"}, _BOUNDED],
     ),
     ("margin-losses", "EBM, log", "permuted-mnist"): Cause(
         "With a random negative, as in the first author's code, this loss is Table 1's, whose "
         "printed number we reproduce. That choice of negative does not explain the gap.",
-        {"negatives": "one-batch"},
+        [{"negatives": "one-batch"}],
     ),
     ("margin-losses", "EBM, square-square", "cifar100"): _MARGIN_ON_CIFAR100,
     ("margin-losses", "EBM, square-exponential", "cifar100"): _MARGIN_ON_CIFAR100,
     ("margin-losses", "EBM, square-exponential", "permuted-mnist"): Cause(
         "The loss is misprinted, and we use LeCun's form, which is tested against worked values. "
         "The first author's code takes a random negative.",
-        {"negatives": "one-batch"},
+        [{"negatives": "one-batch"}],
     ),
 }
 

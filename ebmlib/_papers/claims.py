@@ -1,7 +1,7 @@
 """A verdict for each number that the papers print, and for each claim they make in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -51,7 +51,7 @@ def verdict(result: Result, published: float) -> str:
 class CellClaim:
     cell: Cell
     result: Result
-    control: Result | None = None  # of its cause, if it differs
+    controls: Sequence[Result] = ()  # in its cause's order
 
     @property
     def difference(self) -> float | None:
@@ -61,12 +61,14 @@ class CellClaim:
     def cause(self) -> str | None:
         if self.verdict != "differs":
             return None
-        text, control = cause_of(self.cell).text, self.control
-        if not control or control.mean is None:
-            return text
-        change = ", ".join(f"{name}={value}" for name, value in cause_of(self.cell).control.items())
-        seeds = count(len(control.accuracies), "seed")
-        return f"{text} With {change} we get {control.mean:.2f} ({seeds})."
+        cause = cause_of(self.cell)
+        sentences = [cause.text]
+        for settings, control in zip(cause.controls, self.controls, strict=False):
+            if control.mean is not None:
+                change = ", ".join(f"{name}={value}" for name, value in settings.items())
+                seeds = count(len(control.accuracies), "seed")
+                sentences.append(f"With {change} we get {control.mean:.2f} ({seeds}).")
+        return " ".join(sentences)
 
     @property
     def cause_status(self) -> str | None:
@@ -74,12 +76,13 @@ class CellClaim:
             return None
         if not cause_of(self.cell).is_derivable:
             return "not derivable"
-        needed = min(len(self.result.accuracies), ENOUGH_SEEDS)
-        if not self.control or len(self.control.accuracies) < needed:
-            return "open"
+        return "shown" if any(map(self._meets_the_paper, self.controls)) else "open"
+
+    def _meets_the_paper(self, control: Result) -> bool:
+        if len(control.accuracies) < min(len(self.result.accuracies), ENOUGH_SEEDS):
+            return False
         # Under a wider bound than its cell's, a control that changes nothing could pass.
-        is_met = _is_near(self.control, self.cell.accuracy, limit=_bound(self.result))
-        return "shown" if is_met else "open"
+        return _is_near(control, self.cell.accuracy, limit=_bound(self.result))
 
     @property
     def is_at_the_floor(self) -> bool:
@@ -138,8 +141,8 @@ def _best(entry: Entry, store: Store) -> Result:
 def claim_for(result: Result, store: Store) -> CellClaim:
     cell = result.entry.cell
     assert cell
-    change = cause_of(cell).control
-    return CellClaim(cell, result, _at(result.entry, change, store) if change else None)
+    controls = [_at(result.entry, change, store) for change in cause_of(cell).controls]
+    return CellClaim(cell, result, controls)
 
 
 def cell_claims(store: Store) -> list[CellClaim]:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from .._papers.experiments.printed import SAME_SCHEDULE
 from .._papers.results import Result
 from .._runs import summary
 from .._runs.record import Record
@@ -22,6 +23,11 @@ def _steps_beside(axes: Any, rows: Sequence[Result]) -> None:
     for row, result in enumerate(rows):
         steps = "†" * result.entry.has_our_convolutions + f"{result.iters:,}"
         axes.annotate(steps, (1, row), (34, 0), va="center", **edge, **quiet)
+
+
+def _label(result: Result) -> str:
+    """The steps beside a reference already say whose schedule it has."""
+    return result.entry.row.removesuffix(SAME_SCHEDULE) + " (diverged)" * bool(result.warning)
 
 
 def comparison(results: Iterable[Result]) -> Figure:
@@ -52,8 +58,7 @@ def comparison(results: Iterable[Result]) -> Figure:
                 axes.plot(cell.accuracy, row, "k|", markersize=15, markeredgewidth=1.6)
                 if cell.revised not in (None, cell.accuracy):
                     axes.plot(cell.revised, row, "x", color="0.35", markersize=6)
-        labels = [result.entry.row + " (diverged)" * bool(result.warning) for result in group]
-        axes.set_yticks(range(len(group)), labels)
+        axes.set_yticks(range(len(group)), [_label(result) for result in group])
         axes.set_title(title(name), loc="left", weight="bold")
         _steps_beside(axes, group)
         axes.set_ylim(len(group) - 0.4, -0.6)

@@ -56,6 +56,13 @@ def test_wake_sleep_takes_two_wake_steps_then_ten_and_restarts_with_each_task():
     assert [is_wake_step(step) for step in range(3)] == [True, True, False]
 
 
+def test_a_cycle_without_wake_steps_is_the_plain_ebm():
+    plain, sleeping = learner_for(method="ebm"), learner_for(method="ws-ebm", wake_steps=0)
+    for learner in (plain, sleeping):
+        learn_task(learner, [0, 1, 2], steps=13)
+    torch.testing.assert_close(snapshot(sleeping), snapshot(plain))
+
+
 def test_most_offending_is_the_lowest_wrong_energy_in_the_batch():
     learner = learner_for(negatives="most-offending", loss="log")
     learn_task(learner, [0, 1])

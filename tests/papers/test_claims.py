@@ -138,16 +138,17 @@ def test_a_cause_is_shown_only_by_a_stored_control_that_meets_the_paper(capsys):
         assert (item["verdict"] == "differs") == bool(item["cause"]) == bool(item["cause_status"])
         assert "No control" not in (item["cause"] or "")
     cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
-    controls = (None, result([]), result([30]), result([cell.accuracy + 1]))
+    unrun, far, near = result([]), result([30]), result([cell.accuracy + 1])
+    controls = ([], [unrun], [far], [near], [far, near])
     statuses = [claims.CellClaim(cell, result([50]), each).cause_status for each in controls]
-    assert statuses == ["open", "open", "open", "shown"]
+    assert statuses == ["open", "open", "open", "shown", "shown"]
 
 
 def test_a_control_cannot_show_a_cause_by_having_fewer_seeds():
     cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
     ours, met = cell.accuracy + 3, cell.accuracy + 1
     controls = ([ours], [met], [ours] * 3, [met] * 3)
-    found = [claims.CellClaim(cell, result([ours] * 5), result(c)).cause_status for c in controls]
+    found = [claims.CellClaim(cell, result([ours] * 5), [result(c)]).cause_status for c in controls]
     assert found == ["open", "open", "open", "shown"]
 
 
@@ -156,7 +157,7 @@ def test_a_control_cannot_show_a_cause_by_being_noisier():
     ours = cell.accuracy + 3
     noisy = result([ours - 5, ours, ours + 5])
     assert claims.verdict(noisy, cell.accuracy) == "reproduced"
-    assert claims.CellClaim(cell, result([ours] * 5), noisy).cause_status == "open"
+    assert claims.CellClaim(cell, result([ours] * 5), [noisy]).cause_status == "open"
 
 
 def test_short_comparisons_are_counted_among_those_that_ran():

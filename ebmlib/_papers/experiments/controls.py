@@ -55,7 +55,7 @@ def _controls(paper: bool) -> Iterator[Entry]:
     """What the causes rest on, so that a sweep can make them again."""
     for cell, entry in cell_entries(paper).items():
         # Only a cell that ran as the papers did can differ from them.
-        if (control := cause_of(cell).control) and not entry.departs_from_cell:
+        for control in () if entry.departs_from_cell else cause_of(cell).controls:
             yield Entry(cell.row, cell.column, cell.settings | control, entry.seeds)
 
 

@@ -10,6 +10,7 @@ from ..._runs.spec import RunSpec, make_spec
 from ..cells import Cell, Settings, cells
 from .entry import MNISTS, THREE_MODELS, Entry, Experiment, first_seeds, without_spare_references
 
+SAME_SCHEDULE = ", same schedule"  # ends the row of a reference
 _LOOKS = ("curves", "confusion", "landscape", "fisher")
 
 
@@ -54,7 +55,7 @@ def _reference(cell: Cell, spec: RunSpec) -> Entry:
     if cell.experiment == "margin-losses":
         row, names = f"EBM, {spec.loss}", [*names, "loss", "negatives"]
     shared = {name: getattr(spec, name) for name in names}
-    return Entry(f"{row}, same schedule", cell.column, shared, (0,), is_reference=True)
+    return Entry(row + SAME_SCHEDULE, cell.column, shared, (0,), is_reference=True)
 
 
 def _split_mnist(paper: bool) -> Iterator[Entry]:
