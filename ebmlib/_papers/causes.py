@@ -88,8 +88,8 @@ _CAUSES = {
     ("margin-losses", "EBM, square-square", "permuted-mnist"): Cause(
         "The loss is misprinted, and we use LeCun's form, which comes near the paper on split "
         "MNIST. The first author's code takes a random negative, which closes part of the gap. "
-        "A softplus, to keep the energy above zero as the supplement assumes, widens it: some late "
-        "tasks are then never learned.",
+        "A softplus, to keep the energy above zero as the supplement assumes, widens it: on each "
+        "seed, one late task is then never learned.",
         [{"negatives": "one-batch"}, _BOUNDED],
     ),
     ("margin-losses", "EBM, log", "permuted-mnist"): Cause(
