@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import torch
@@ -22,12 +22,13 @@ if TYPE_CHECKING:
 class LwF(Regulariser):
     """On new inputs, match the last task's model, which gives the new classes no probability.
 
-    In task t the new loss weighs 1 / t, and distillation the rest.
+    In task t the new loss weighs 1 / t, and distillation the rest. With `distil_over="old"` the
+    student's softmax leaves the new classes out, as Li and Hoiem's does.
     """
 
-    def __init__(self, temperature: Positive) -> None:
+    def __init__(self, temperature: Positive, distil_over: Literal["old"] | None = None) -> None:
         super().__init__()
-        self.temperature = temperature
+        self.temperature, self.distil_over = temperature, distil_over
         self._teacher: EnergyModel | None = None
 
     def loss_weight(self, learner: "GradientLearner") -> float:
@@ -39,9 +40,9 @@ class LwF(Regulariser):
         old = learner.old_classes
         teacher = self._teacher_for(learner.model).energy(x, learner.rows(old))
         targets = torch.softmax(-teacher / self.temperature, dim=1)
-        new = np.setdiff1d(learner.seen, old)
+        # Without the new classes in this softmax, the old ones can all sink together unnoticed.
+        new = np.setdiff1d(old if self.distil_over else learner.seen, old)
         student = -learner.score(features, np.concatenate([old, new])) / self.temperature
-        # Without the new classes in this softmax, the old ones could all sink together unnoticed.
         targets = functional.pad(targets, (0, len(new)))
         distillation = self.temperature**2 * functional.cross_entropy(student, targets)
         return (1 - self.loss_weight(learner)) * distillation

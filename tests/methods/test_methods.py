@@ -117,8 +117,10 @@ def test_si_with_new_classes_equals_the_literal_penalty():
 
 
 @pytest.mark.parametrize("objective", ["softmax", "ebm"])
-def test_lwf_equals_its_formula(objective):
-    learner = learner_for(method="lwf", objective=objective, optimiser="sgd", lr=0.05)
+@pytest.mark.parametrize(("distil_over", "classes"), [(None, 6), ("old", 4)])
+def test_lwf_equals_its_formula(objective, distil_over, classes):
+    settings = {"objective": objective, "distil_over": distil_over}
+    learner = learner_for(method="lwf", optimiser="sgd", lr=0.05, **settings)
     for labels in ([0, 1], [2, 3]):
         learner.end_task([learn_task(learner, labels)])
     teacher = copy.deepcopy(learner.model)
@@ -127,7 +129,7 @@ def test_lwf_equals_its_formula(objective):
     first = 4 if objective == "ebm" else 0
     new = F.cross_entropy(student[:, first:], torch.tensor(y - first))
     targets = (logits(teacher, x).detach() / 2).softmax(1)
-    old = -(targets * (student / 2).log_softmax(1)[:, :4]).sum(1).mean() * 2**2
+    old = -(targets * (student[:, :classes] / 2).log_softmax(1)[:, :4]).sum(1).mean() * 2**2
     assert_step_descends(learner, x, y, new / 3 + old * 2 / 3)
 
 
