@@ -16,6 +16,7 @@ class Cause:
 
 
 _BOUNDED: Settings = {"method": "ws-ebm", "wake": "bounded", "wake_steps": 0}  # a softplus alone
+_LONGER: Settings = {"iters": 5000}  # the default of the authors' code on permuted MNIST
 _UNTESTED = Cause("No control has been run.")
 _NO_PENALTY = Cause(
     "The paper does not say how this method runs without boundaries, and in the authors' public "
@@ -46,18 +47,19 @@ _CAUSES = {
     ("table1", "CLS", "permuted-mnist"): Cause(
         "The printed number fits 5,000 steps a task, the default of the authors' code, and not "
         "the stated 2,000.",
-        [{"iters": 5000}],
+        [_LONGER],
     ),
     ("table1", "EWC", "permuted-mnist"): Cause(_STRENGTH, [{"strength": 10}]),
     ("table1", "Online", "permuted-mnist"): Cause(
-        "The paper prints no strength. Ours is the best on validation data, and a weaker one "
-        "closes part of the gap. The update is ruled out by a test against its formula.",
-        [{"strength": 1}],
+        "A strength weaker than our searched one closes only part of the gap. Like the "
+        "classifier's, the printed number fits 5,000 steps a task.",
+        [{"strength": 1}, _LONGER],
     ),
     ("table1", "SI", "permuted-mnist"): Cause(_STRENGTH, [{"strength": 0.1}]),
     ("table1", "LwF", "permuted-mnist"): Cause(
-        "The authors' public code cannot train LwF, and they have since halved this number. Our "
-        "loss is ruled out by a test against its formula."
+        "Like the classifier's, the printed number fits 5,000 steps a task. The authors have since "
+        "halved it, which that schedule does not explain, and their public code cannot train LwF.",
+        [_LONGER],
     ),
     ("table1", "LwF", "cifar100"): _LWF_ON_CIFAR100,
     ("table6", "LwF", "cifar100, 10 tasks"): _LWF_ON_CIFAR100,
@@ -94,8 +96,9 @@ _CAUSES = {
     ),
     ("margin-losses", "EBM, log", "permuted-mnist"): Cause(
         "With a random negative, as in the first author's code, this loss is Table 1's, whose "
-        "printed number we reproduce. That choice of negative does not explain the gap.",
-        [{"negatives": "one-batch"}],
+        "printed number we reproduce. That choice of negative does not explain the gap, and the "
+        "5,000 steps that fit some of Table 1's baselines overshoot it.",
+        [{"negatives": "one-batch"}, _LONGER],
     ),
     ("margin-losses", "EBM, square-square", "cifar100"): _MARGIN_ON_CIFAR100,
     ("margin-losses", "EBM, square-exponential", "cifar100"): _MARGIN_ON_CIFAR100,

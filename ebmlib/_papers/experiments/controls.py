@@ -162,10 +162,12 @@ def _published_strength(paper: bool) -> Iterator[Entry]:
 
 
 def _longer_tasks(paper: bool) -> Iterator[Entry]:
-    """Whether the schedule is why our classifier keeps more of permuted MNIST than the paper's."""
-    for row, iters in (("CLS, the stated schedule", 2000), ("CLS, longer tasks", 5000)):
-        settings = {"benchmark": "permuted-mnist", "method": "cls", "iters": iters}
-        yield Entry(row, "permuted-mnist", settings, first_seeds(5 if paper else 1))
+    """Whether the schedule is why our baselines keep more of permuted MNIST than the paper's."""
+    seeds = first_seeds(5 if paper else 1)
+    for row in ("CLS", "Online", "LwF"):
+        for schedule, iters in (("the stated schedule", 2000), ("longer tasks", 5000)):
+            settings = {"benchmark": "permuted-mnist", "method": METHOD_OF_ROW[row], "iters": iters}
+            yield Entry(f"{row}, {schedule}", "permuted-mnist", settings, seeds)
 
 
 def _capacity_controls(paper: bool) -> Iterator[Entry]:
