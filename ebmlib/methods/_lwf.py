@@ -26,6 +26,8 @@ class LwF(Regulariser):
     student's softmax leaves the new classes out, as Li and Hoiem's does.
     """
 
+    distil_over: Literal["old"] | None = None  # a pickle from an earlier release lacks it
+
     def __init__(self, temperature: Positive, distil_over: Literal["old"] | None = None) -> None:
         super().__init__()
         self.temperature, self.distil_over = temperature, distil_over
