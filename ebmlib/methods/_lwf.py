@@ -43,7 +43,7 @@ class LwF(Regulariser):
         teacher = self._teacher_for(learner.model).energy(x, learner.rows(old))
         targets = torch.softmax(-teacher / self.temperature, dim=1)
         # Without the new classes in this softmax, the old ones can all sink together unnoticed.
-        new = np.setdiff1d(old if self.distil_over else learner.seen, old)
+        new = old[:0] if self.distil_over else np.setdiff1d(learner.seen, old)
         student = -learner.score(features, np.concatenate([old, new])) / self.temperature
         targets = functional.pad(targets, (0, len(new)))
         distillation = self.temperature**2 * functional.cross_entropy(student, targets)
