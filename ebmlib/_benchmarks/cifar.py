@@ -89,7 +89,7 @@ CIFAR10 = Benchmark(
     ebm_network="end-softmax",
     gaussian={"network": "patches", "mirror": True},
     largest_class=5000,
-    step_ms=(150, 160),
+    step_ms=(200, 215),
     test_images=10_000,
 )
 declare(with_backbone(replace(CIFAR10, as_pixels=replace(CIFAR10, preparation=_pixels))))

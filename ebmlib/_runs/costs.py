@@ -14,6 +14,7 @@ from ..methods import METHODS
 from .spec import RunSpec, benchmark_of, full_iters
 
 _PRODUCT_SECONDS = 0.0025
+_PRODUCTS_TIMED = 60  # on a busy machine, each of the first twenty can take twice its time
 _NETWORK = {"gated-twice": 3.5, "beginning": 2, "middle-v2": 1.6}
 # Microseconds to score one (image, label) pair, where layers follow the gate.
 _CONVOLUTIONAL_PAIR = {"beginning": 400, "middle-v2": 130, "middle-v3": 40}
@@ -81,7 +82,7 @@ def pace() -> float:
     """How much longer this machine takes than the figures above, by a typical product's time."""
     with isolated(torch.device("cpu"), threads=1):
         left, right, times = torch.ones(128, 1000).float(), torch.ones(1000, 1000).float(), []
-        for _ in range(7):
+        for _ in range(_PRODUCTS_TIMED):
             started = time.perf_counter()
             product(left, right)
             times.append(time.perf_counter() - started)

@@ -1,5 +1,8 @@
 """The estimates count the work that a run does. Nothing here is timed."""
 
+from itertools import chain, repeat
+from types import SimpleNamespace
+
 import pytest
 
 import ebmlib
@@ -69,3 +72,14 @@ def test_more_negatives_cost_more_only_where_layers_follow_the_gate():
 
     assert ratio("cifar100") > 3
     assert ratio("cifar10") == 1
+
+
+def test_a_slow_start_does_not_set_the_pace(monkeypatch):
+    clock, durations = SimpleNamespace(now=0), chain([0.02] * 20, repeat(0.005))
+
+    def product(left, right):
+        clock.now += next(durations)
+
+    monkeypatch.setattr(costs, "product", product)
+    monkeypatch.setattr(costs, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    assert costs.pace.__wrapped__() == pytest.approx(0.005 / costs._PRODUCT_SECONDS)
