@@ -30,6 +30,21 @@ def _label(result: Result) -> str:
     return result.entry.row.removesuffix(SAME_SCHEDULE) + " (diverged)" * bool(result.warning)
 
 
+def _keys(shown: Sequence[Result]) -> list[Line2D]:
+    """A legend's entries, for the marks that the figure has."""
+    cells = [result.entry.cell for result in shown if result.entry.cell]
+    hollow = [result for result in shown if result.records and not result.is_full]
+    keys: dict[str, dict[str, Any]] = {"One seed": {"marker": "o"}}
+    if hollow:
+        schedule = "Other" if any(result.is_long for result in hollow) else "Short"
+        keys[f"{schedule} schedule"] = {"marker": "o", "markerfacecolor": "none"}
+    if cells:
+        keys["Paper"] = {"marker": "|", "markersize": 13, "markeredgewidth": 1.6}
+    if any(cell.revised not in (None, cell.accuracy) for cell in cells):
+        keys["Revised"] = {"marker": "x"}
+    return [Line2D([], [], color="0.2", linestyle="", label=k, **keys[k]) for k in keys]
+
+
 def comparison(results: Iterable[Result]) -> Figure:
     """A dot per seed beside the printed number. Columns with no run yet are left out."""
     columns = {
@@ -65,15 +80,7 @@ def comparison(results: Iterable[Result]) -> Figure:
         axes.set_xlim(0, min(1.05 * axes.dataLim.xmax, 102))
         axes.grid(axis="y")
     axes.set_xlabel("Class-IL accuracy (%)")
-    any_long = any(result.is_long for group in columns.values() for result in group)
-    hollow = "Other schedule" if any_long else "Short schedule"
-    keys: dict[str, dict[str, Any]] = {
-        "One seed": {"marker": "o"},
-        hollow: {"marker": "o", "markerfacecolor": "none"},
-        "Paper": {"marker": "|", "markersize": 13, "markeredgewidth": 1.6},
-        "Revised": {"marker": "x"},
-    }
-    handles = [Line2D([], [], color="0.2", linestyle="", label=k, **keys[k]) for k in keys]
+    handles = _keys([result for group in columns.values() for result in group])
     figure.legend(handles=handles, loc="outside upper center", ncols=4, handletextpad=0.1)
     return figure
 

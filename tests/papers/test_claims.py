@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from helpers import cli_json
 from scipy import stats
@@ -61,6 +63,18 @@ def test_a_schedule_is_called_short_only_if_it_is(iters, word):
     assert tables.lead(runs, runs) == f"+0.00 points (1 seed, {word} schedule)"
     keys = [text.get_text() for text in plots.comparison([runs]).legends[0].texts]
     assert ("Short schedule" in keys) == (word == "short")
+
+
+@pytest.mark.parametrize(
+    ("revised", "keys"), [(None, ["Paper"]), (50, ["Paper"]), (45, ["Paper", "Revised"])]
+)
+def test_a_legend_names_only_the_marks_drawn(revised, keys):
+    def legend(runs):
+        return [text.get_text() for text in plots.comparison([runs]).legends[0].texts]
+
+    runs, cell = result([50]), replace(cells()[0], accuracy=50, revised=revised)
+    assert legend(runs) == ["One seed"]
+    assert legend(Result(replace(runs.entry, cell=cell), runs.records)) == ["One seed", *keys]
 
 
 def test_paired_interval_equals_scipy():
