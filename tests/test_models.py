@@ -135,18 +135,6 @@ def test_parameter_counts(benchmark, network, width, inputs, classes, count):
     assert sum(parameter.numel() for parameter in model.parameters()) == count
 
 
-def test_the_frozen_gate_starts_as_the_learned_one_and_lacks_only_its_training():
-    learned, frozen = (
-        build_model(RunSpec(benchmark="cifar10", network=name, width=8, seed=1), (3, 32, 32))
-        for name in ("end-softmax", "end-frozen-softmax")
-    )
-    learned.grow(4)
-    frozen.grow(4)
-    torch.testing.assert_close(frozen.state_dict(), learned.state_dict(), rtol=0, atol=0)
-    untrained = dict(learned.named_parameters()).keys() - dict(frozen.named_parameters()).keys()
-    assert untrained == {"embedding.rows"}
-
-
 def test_each_mask_keeps_fifteen_percent_and_differs_by_label_and_layer():
     model = build_model(RunSpec(benchmark="cifar100"), (4,))
     model.grow(3)

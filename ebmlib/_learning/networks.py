@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._base.class_layers import ClassTable, normal_row
 from .._base.kernels import Conv, Linear
 from .._base.parts import NETWORKS, Part
 from .._base.randomness import torch_stream
@@ -66,13 +65,6 @@ def _gate_at_end(gate: Gate, fixed: bool) -> Builder:
     )
 
 
-def _frozen_softmax(shape: Shape, width: int, seed: int) -> EnergyModel:
-    """Table 9e, its embedding never trained. Table 9d also draws it from another distribution."""
-    model = LateGate(_convolutional(width, seed), width, seed, softmax_gate)
-    model.embedding = ClassTable(partial(normal_row, width), seed, learned=False)
-    return model
-
-
 def _unchanged(embedding: Tensor) -> Tensor:
     return embedding
 
@@ -116,7 +108,6 @@ CONVOLUTIONAL = {
         "middle-v3": _gate_after(10, channels=64),
         **{f"end-fix{name}": _gate_at_end(gate, fixed=True) for name, gate in _END_GATES.items()},
         **{f"end{name}": _gate_at_end(gate, fixed=False) for name, gate in _END_GATES.items()},
-        "end-frozen-softmax": _frozen_softmax,
     }
 )
 NETWORKS.seal()
