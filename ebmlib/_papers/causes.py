@@ -31,10 +31,6 @@ _LWF_ON_CIFAR100 = Cause(
     "The authors' public code cannot train LwF. The same code of ours meets their number for five "
     "tasks, and the one that they print for ten lies below their own for twenty."
 )
-_UNPUBLISHED_GATE = Cause(
-    "The authors' public code lacks this gate. Ours is tested against Table 9, layer by layer. "
-    "No control has been run, and chance is not ruled out."
-)
 _MARGIN_ON_CIFAR100 = Cause(
     "The loss is misprinted, and we use LeCun's form, which is tested against worked values. It "
     "learns each task as well as the log loss, and then forgets more, with a random negative too. "
@@ -67,8 +63,6 @@ _CAUSES = {
     ),
     ("table1", "LwF", "cifar100"): _LWF_ON_CIFAR100,
     ("table6", "LwF", "cifar100, 10 tasks"): _LWF_ON_CIFAR100,
-    ("table2", "Middle(V3)", "cifar10"): _UNPUBLISHED_GATE,
-    ("table2", "End Fix Softmax (V4)", "cifar10"): _UNPUBLISHED_GATE,
     ("table4", "Online", "split-mnist"): _NO_PENALTY,
     ("table4", "Online", "permuted-mnist"): _NO_PENALTY,
     ("table4", "SI", "split-mnist"): _NO_PENALTY,

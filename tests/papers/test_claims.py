@@ -5,7 +5,7 @@ from helpers import cli_json
 from scipy import stats
 
 from ebmlib import Record
-from ebmlib._papers import causes, claims
+from ebmlib._papers import claims
 from ebmlib._papers.cells import cells
 from ebmlib._papers.experiments import Entry
 from ebmlib._papers.results import Gap, Result
@@ -150,7 +150,7 @@ def test_a_cause_is_shown_only_by_a_stored_control_that_meets_the_paper(capsys):
     for item in found:
         assert item["difference"] == pytest.approx(item["measured"] - item["published"])
         assert (item["verdict"] == "differs") == bool(item["cause"]) == bool(item["cause_status"])
-        assert item["cause"] != causes._UNTESTED.text
+        assert "No control" not in (item["cause"] or "")
     cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
     unrun, far, near = result([]), result([30]), result([cell.accuracy + 1])
     controls = ([], [unrun], [far], [near], [far, near])
