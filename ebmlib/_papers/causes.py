@@ -23,10 +23,7 @@ _NO_PENALTY = Cause(
     "code its penalty has no gradient.",
     is_derivable=False,
 )
-_STRENGTH = (
-    "The paper prints no strength. Ours is the best on validation data, and the printed number "
-    "fits its neighbour in the search. That need not be the authors' value."
-)
+_STRENGTH = "The paper prints no strength. Ours is the best on validation data."
 _LWF_ON_CIFAR100 = Cause(
     "The authors' public code cannot train LwF. The same code of ours meets their number for five "
     "tasks, and the one that they print for ten lies below their own for twenty."
@@ -49,13 +46,21 @@ _CAUSES = {
         "the stated 2,000.",
         [_LONGER],
     ),
-    ("table1", "EWC", "permuted-mnist"): Cause(_STRENGTH, [{"strength": 10}]),
+    ("table1", "EWC", "permuted-mnist"): Cause(
+        f"{_STRENGTH} Its neighbour in the search closes only part of the gap. We have not run the "
+        "5,000 steps a task that fit the classifier and online EWC.",
+        [{"strength": 10}],
+    ),
     ("table1", "Online", "permuted-mnist"): Cause(
         "A strength weaker than our searched one closes only part of the gap. Like the "
         "classifier's, the printed number fits 5,000 steps a task.",
         [{"strength": 1}, _LONGER],
     ),
-    ("table1", "SI", "permuted-mnist"): Cause(_STRENGTH, [{"strength": 0.1}]),
+    ("table1", "SI", "permuted-mnist"): Cause(
+        f"{_STRENGTH} The printed number fits its neighbour in the search. That need not be the "
+        "authors' value.",
+        [{"strength": 0.1}],
+    ),
     ("table1", "LwF", "permuted-mnist"): Cause(
         "Like the classifier's, the printed number fits 5,000 steps a task. The authors have since "
         "halved it, which that schedule does not explain, and their public code cannot train LwF.",

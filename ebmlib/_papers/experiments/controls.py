@@ -158,7 +158,7 @@ def _published_strength(paper: bool) -> Iterator[Entry]:
     """Whether our search is why SI ends below plain training on permuted MNIST."""
     for row, strength in (("SI, our strength", None), ("SI, published strength", 0.1)):
         settings = {"benchmark": "permuted-mnist", "method": "si", "strength": strength}
-        yield Entry(row, "permuted-mnist", settings, first_seeds(5 if paper else 1))
+        yield Entry(row, "permuted-mnist", settings, first_seeds(5 if paper else 3))
 
 
 def _longer_tasks(paper: bool) -> Iterator[Entry]:
