@@ -155,7 +155,7 @@ def _anchors(paper: bool) -> Iterator[Entry]:
 
 
 def _published_strength(paper: bool) -> Iterator[Entry]:
-    """Whether our search is why SI ends below plain training on permuted MNIST."""
+    """Whether our search is why SI misses its printed number on permuted MNIST."""
     for row, strength in (("SI, our strength", None), ("SI, published strength", 0.1)):
         settings = {"benchmark": "permuted-mnist", "method": "si", "strength": strength}
         yield Entry(row, "permuted-mnist", settings, first_seeds(5 if paper else 3))
