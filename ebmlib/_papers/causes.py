@@ -47,9 +47,9 @@ _CAUSES = {
         [_LONGER],
     ),
     ("table1", "EWC", "permuted-mnist"): Cause(
-        f"{_STRENGTH} Its neighbour in the search closes only part of the gap. We have not run the "
-        "5,000 steps a task that fit the classifier and online EWC.",
-        [{"strength": 10}],
+        f"{_STRENGTH} Its neighbour in the search closes only part of the gap. Like the "
+        "classifier's, the printed number fits 5,000 steps a task.",
+        [{"strength": 10}, _LONGER],
     ),
     ("table1", "Online", "permuted-mnist"): Cause(
         "A strength weaker than our searched one closes only part of the gap. Like the "
