@@ -40,12 +40,11 @@ def results():
     shown = table(["Benchmark", "Model", "Ours", "Paper", "Seeds"], rows, "ll").text
     first, second = tables.claim("The EBM beats every"), tables.claim("Wake-sleep always")
     assert (first.direction, second.direction) == ("for", "mixed")
-    assert second.is_mostly_short
     verdicts = [
         "**The EBM paper's main claim holds.** The EBM's lead over the baselines "
         f"{first.evidence}, {len(first.short)} of them on a short schedule.",
         "**We could not confirm the wake-sleep paper's claim.** In our reconstruction, its gain "
-        f"over the plain EBM {second.evidence}, most of them on a short schedule.",
+        f"over the plain EBM {second.evidence}, {len(second.short)} of them on a short schedule.",
         f"Of the papers' {len(cells)} printed accuracies: {tables.tally(cells)}.",
     ]
     return "\n\n".join([shown, *(textwrap.fill(text, 110) for text in verdicts)])

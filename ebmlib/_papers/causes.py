@@ -112,6 +112,11 @@ _CAUSES = {
         "The first author's code takes a random negative.",
         [{"negatives": "one-batch"}],
     ),
+    ("margin-losses", "WS-EBM, square-exponential", "permuted-mnist"): Cause(
+        f"{_WAKE.text} Counting steps fits this cell but not the other three losses here, so the "
+        "fit may be chance.",
+        _WAKE.controls,
+    ),
 }
 
 

@@ -166,10 +166,6 @@ class WordClaim:
         return [gap for gap in self.measured if not gap.is_full]
 
     @property
-    def is_mostly_short(self) -> bool:
-        return 2 * len(self.short) > len(self.measured)
-
-    @property
     def verdict(self) -> str:
         if not self.measured:
             return "not run"

@@ -177,8 +177,7 @@ def test_a_control_cannot_show_a_cause_by_being_noisier():
 def test_short_comparisons_are_counted_among_those_that_ran():
     short, full = Gap([1], False), Gap([1], True)
     half, most = (claims.WordClaim("", [None, full, *[short] * n]) for n in (1, 2))
-    assert (half.short, half.is_mostly_short) == ([short], False)
-    assert (most.short, most.is_mostly_short) == ([short, short], True)
+    assert (half.short, most.short) == ([short], [short, short])
 
 
 def test_a_tie_is_no_verdict_and_indicative_has_a_direction():

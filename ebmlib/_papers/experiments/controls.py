@@ -46,9 +46,10 @@ def _wake_search(paper: bool) -> Iterator[Entry]:
 def _equal_steps(paper: bool) -> Iterator[Entry]:
     """The supplement's Table 5 with an iteration counted as a step."""
     for entry in printed_table("margin-losses", paper):
-        if entry.cell and (paper or is_cheap(entry.column)):
+        if entry.cell and (paper or entry.column in MNISTS):
             settings = entry.cell.settings | {"iters": None}
-            yield Entry(entry.row, entry.column, settings, first_seeds(10 if paper else 5))
+            count = 10 if paper else 5 if is_cheap(entry.column) else 1
+            yield Entry(entry.row, entry.column, settings, first_seeds(count))
 
 
 def _controls(paper: bool) -> Iterator[Entry]:
@@ -163,7 +164,7 @@ def _published_strength(paper: bool) -> Iterator[Entry]:
 
 def _longer_tasks(paper: bool) -> Iterator[Entry]:
     """Whether the schedule is why our baselines keep more of permuted MNIST than the paper's."""
-    for row, count in (("CLS", 1), ("EWC", 3), ("Online", 1), ("LwF", 1)):
+    for row, count in (("CLS", 3), ("EWC", 3), ("Online", 1), ("LwF", 1)):
         seeds = first_seeds(5 if paper else count)
         for schedule, iters in (("the stated schedule", 2000), ("longer tasks", 5000)):
             settings = {"benchmark": "permuted-mnist", "method": METHOD_OF_ROW[row], "iters": iters}
