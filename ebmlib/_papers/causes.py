@@ -112,6 +112,12 @@ _CAUSES = {
         "The first author's code takes a random negative.",
         [{"negatives": "one-batch"}],
     ),
+    ("margin-losses", "EBM, square-exponential", "cifar10"): Cause(
+        "The loss is misprinted, and we use LeCun's form, which is tested against worked values. "
+        "It learns each task as well as the other three losses, and then forgets more. A task has "
+        "two labels, so the choice of negative cannot matter. The first author's code has a gamma "
+        "of 2.2, where the supplement prints 2.3; we have not run that."
+    ),
     ("margin-losses", "WS-EBM, square-exponential", "permuted-mnist"): Cause(
         f"{_WAKE.text} Counting steps fits this cell but not the other three losses here, so the "
         "fit may be chance.",
