@@ -8,7 +8,7 @@ from ebmlib import Record
 from ebmlib._papers import claims
 from ebmlib._papers.cells import cells
 from ebmlib._papers.experiments import Entry
-from ebmlib._papers.results import Gap, Result
+from ebmlib._papers.results import Gap, Result, stored
 from ebmlib._runs.spec import revisions
 from ebmlib._runs.store import Store
 from ebmlib.book import plots, tables
@@ -210,11 +210,14 @@ def cell_claim(store, row, column):
 def test_wake_sleep_is_on_its_full_schedule_only_in_cycles(stocked):
     common = {"benchmark": "permuted-mnist", "loss": "log", "negatives": "most-offending"}
     stocked(80, **common)
-    for accuracy, steps, is_full in ((70, 2000, False), (85, 12 * 2000, True)):
-        store = stocked(accuracy, method="ws-ebm", iters=steps, **common)
-        found = cell_claim(store, "WS-EBM, log", "permuted-mnist").result
-        assert (found.mean, found.is_full, found.is_long) == (accuracy, is_full, False)
-        assert word_claim(store, "Wake-sleep").measured == [Gap([accuracy - 80], is_full)]
+    store = stocked(85, method="ws-ebm", iters=12 * 2000, **common)
+    in_cycles = cell_claim(store, "WS-EBM, log", "permuted-mnist").result
+    assert (in_cycles.mean, in_cycles.is_full, in_cycles.is_long) == (85, True, False)
+    assert word_claim(store, "Wake-sleep").measured == [Gap([5], True)]
+    entry = replace(in_cycles.entry, settings=in_cycles.entry.settings | {"iters": 2000})
+    in_steps = stored(entry, stocked(70, method="ws-ebm", iters=2000, **common))
+    without = cell_claim(store, "EBM, log", "permuted-mnist").result
+    assert not in_steps.is_full and Gap.between(in_steps, without) == Gap([-10], False)
 
 
 def test_methods_are_compared_only_on_the_same_convolutions(stocked):
