@@ -24,13 +24,16 @@ _NO_PENALTY = Cause(
     is_derivable=False,
 )
 _STRENGTH = "The paper prints no strength. Ours is the best on validation data."
+_MISPRINT = (
+    "The loss is misprinted, and we use LeCun's form, which is tested against worked values."
+)
 _LWF_ON_CIFAR100 = Cause(
     "The authors' public code cannot train LwF. The same code of ours meets their number for five "
     "tasks, and the one that they print for ten lies below their own for twenty."
 )
 _MARGIN_ON_CIFAR100 = Cause(
-    "The loss is misprinted, and we use LeCun's form, which is tested against worked values. It "
-    "learns each task as well as the log loss, and then forgets more, with a random negative too. "
+    f"{_MISPRINT} It learns each task as well as the log loss, and then forgets more, with a "
+    "random negative too. "
     "On CIFAR-100 the first author's 2022 code ignores the choice of loss and trains Table 1's "
     "EBM, so that is the second control. That code need not be the one behind the table.",
     [{"negatives": "one-batch"}, {"loss": "likelihood", "negatives": "one-frequency"}],
@@ -108,15 +111,13 @@ _CAUSES = {
     ("margin-losses", "EBM, square-square", "cifar100"): _MARGIN_ON_CIFAR100,
     ("margin-losses", "EBM, square-exponential", "cifar100"): _MARGIN_ON_CIFAR100,
     ("margin-losses", "EBM, square-exponential", "permuted-mnist"): Cause(
-        "The loss is misprinted, and we use LeCun's form, which is tested against worked values. "
-        "The first author's code takes a random negative.",
+        f"{_MISPRINT} The first author's code takes a random negative.",
         [{"negatives": "one-batch"}],
     ),
     ("margin-losses", "EBM, square-exponential", "cifar10"): Cause(
-        "The loss is misprinted, and we use LeCun's form, which is tested against worked values. "
-        "It learns each task as well as the other three losses, and then forgets more. A task has "
-        "two labels, so the choice of negative cannot matter. The first author's code has a gamma "
-        "of 2.2, where the supplement prints 2.3; we have not run that."
+        f"{_MISPRINT} It learns each task as well as the other three losses, and then forgets "
+        "more. A task has two labels, so the choice of negative cannot matter. The first author's "
+        "code has a gamma of 2.2, where the supplement prints 2.3; we have not run that."
     ),
     ("margin-losses", "WS-EBM, square-exponential", "permuted-mnist"): Cause(
         f"{_WAKE.text} Counting steps fits this cell but not the other three losses here, so the "
