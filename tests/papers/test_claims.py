@@ -217,7 +217,8 @@ def test_wake_sleep_is_on_its_full_schedule_only_in_cycles(stocked):
     entry = replace(in_cycles.entry, settings=in_cycles.entry.settings | {"iters": 2000})
     in_steps = stored(entry, stocked(70, method="ws-ebm", iters=2000, **common))
     without = cell_claim(store, "EBM, log", "permuted-mnist").result
-    assert not in_steps.is_full and Gap.between(in_steps, without) == Gap([-10], False)
+    assert (in_steps.mean, in_steps.is_full, in_steps.is_long) == (70, False, False)
+    assert Gap.between(in_steps, without) == Gap([-10], False)
 
 
 def test_methods_are_compared_only_on_the_same_convolutions(stocked):
