@@ -39,10 +39,10 @@ def results():
     rows.sort(key=lambda row: ("CIFAR" in row[0], "Permuted" in row[0], row[0], row[1]))
     shown = table(["Benchmark", "Model", "Ours", "Paper", "Seeds"], rows, "ll").text
     first, second = tables.claim("The EBM beats every"), tables.claim("Wake-sleep always")
-    assert (first.direction, second.direction) == ("for", "mixed")
+    assert (first.direction, second.direction) == ("for", "mixed") and not first.short
     verdicts = [
         "**The EBM paper's main claim holds.** The EBM's lead over the baselines "
-        f"{first.evidence}, {len(first.short)} of them on a short schedule.",
+        f"{first.evidence}, all on the full schedule.",
         "**We could not confirm the wake-sleep paper's claim.** In our reconstruction, its gain "
         f"over the plain EBM {second.evidence}, {len(second.short)} of them on a short schedule.",
         f"Of the papers' {len(cells)} printed accuracies: {tables.tally(cells)}.",

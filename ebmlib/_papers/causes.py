@@ -69,6 +69,12 @@ _CAUSES = {
         "halved it, which that schedule does not explain, and their public code cannot train LwF.",
         [_LONGER],
     ),
+    ("table1", "BGD", "permuted-mnist"): Cause(
+        "The labels trick closes about half of the gap. The update and the initial deviation "
+        "match the code of BGD's authors. That code also standardises the pixels, starts from "
+        "Xavier's weights and makes 10 passes a task; we have not run that.",
+        [{"negatives": "all-batch"}],
+    ),
     ("table1", "LwF", "cifar100"): _LWF_ON_CIFAR100,
     ("table6", "LwF", "cifar100, 10 tasks"): _LWF_ON_CIFAR100,
     ("table4", "Online", "split-mnist"): _NO_PENALTY,

@@ -77,7 +77,7 @@ def _shared_labels(paper: bool) -> Iterator[Entry]:
 def _labels_trick(paper: bool) -> Iterator[Entry]:
     for row, negatives in (("BGD", "all-seen"), ("BGD, current classes only", "all-batch")):
         settings: Settings = {"benchmark": "permuted-mnist", "method": "bgd"}
-        settings |= {"negatives": negatives, "iters": 2000 if paper else 200}
+        settings |= {"negatives": negatives, "iters": 2000}
         yield Entry(row, "permuted-mnist", settings, first_seeds(5 if paper else 1))
 
 
