@@ -29,7 +29,10 @@ _MISPRINT = (
 )
 _LWF_ON_CIFAR100 = Cause(
     "The authors' public code cannot train LwF. The same code of ours meets their number for five "
-    "tasks, and the one that they print for ten lies below their own for twenty."
+    "tasks, and the one that they print for ten lies below their own for twenty. "
+    "Distilling over the old classes alone comes near it, but only by keeping nothing but the "
+    "last task, as the plain classifier does.",
+    [{"distil_over": "old"}],
 )
 _MARGIN_ON_CIFAR100 = Cause(
     f"{_MISPRINT} It learns each task as well as the log loss, and then forgets more, with a "

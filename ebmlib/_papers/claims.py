@@ -81,6 +81,8 @@ class CellClaim:
     def _meets_the_paper(self, control: Result) -> bool:
         if len(control.accuracies) < min(len(self.result.accuracies), ENOUGH_SEEDS):
             return False
+        if replace(self, result=control).is_at_the_floor:  # any broken method would match
+            return False
         # Under a wider bound than its cell's, a control that changes nothing could pass.
         return _is_near(control, self.cell.accuracy, limit=_bound(self.result))
 

@@ -27,6 +27,10 @@ def result(accuracies, **settings):
     return Result(entry, records)
 
 
+def permuted(accuracies):
+    return result(accuracies, benchmark="permuted-mnist")
+
+
 @pytest.mark.parametrize(
     ("accuracies", "settings", "verdict"),
     [
@@ -152,9 +156,9 @@ def test_a_cause_is_shown_only_by_a_stored_control_that_meets_the_paper(capsys):
         assert (item["verdict"] == "differs") == bool(item["cause"]) == bool(item["cause_status"])
         assert "No control" not in (item["cause"] or "")
     cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
-    unrun, far, near = result([]), result([30]), result([cell.accuracy + 1])
+    unrun, far, near = permuted([]), permuted([30]), permuted([cell.accuracy + 1])
     controls = ([], [unrun], [far], [near], [far, near])
-    statuses = [claims.CellClaim(cell, result([50]), each).cause_status for each in controls]
+    statuses = [claims.CellClaim(cell, permuted([50]), each).cause_status for each in controls]
     assert statuses == ["open", "open", "open", "shown", "shown"]
 
 
@@ -162,16 +166,25 @@ def test_a_control_cannot_show_a_cause_by_having_fewer_seeds():
     cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
     ours, met = cell.accuracy + 3, cell.accuracy + 1
     controls = ([ours], [met], [ours] * 3, [met] * 3)
-    found = [claims.CellClaim(cell, result([ours] * 5), [result(c)]).cause_status for c in controls]
+    found = [
+        claims.CellClaim(cell, permuted([ours] * 5), [permuted(c)]).cause_status for c in controls
+    ]
     assert found == ["open", "open", "open", "shown"]
+
+
+def test_a_control_cannot_show_a_cause_by_falling_to_the_floor():
+    cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "LwF", "cifar100"))
+    ours, collapsed, working = (result([mean], benchmark="cifar100") for mean in (16, 9, 12))
+    found = [claims.CellClaim(cell, ours, [each]).cause_status for each in (collapsed, working)]
+    assert found == ["open", "shown"]
 
 
 def test_a_control_cannot_show_a_cause_by_being_noisier():
     cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
     ours = cell.accuracy + 3
-    noisy = result([ours - 5, ours, ours + 5])
+    noisy = permuted([ours - 5, ours, ours + 5])
     assert claims.verdict(noisy, cell.accuracy) == "reproduced"
-    assert claims.CellClaim(cell, result([ours] * 5), [noisy]).cause_status == "open"
+    assert claims.CellClaim(cell, permuted([ours] * 5), [noisy]).cause_status == "open"
 
 
 def test_short_comparisons_are_counted_among_those_that_ran():
