@@ -28,8 +28,8 @@ _MISPRINT = (
     "The loss is misprinted, and we use LeCun's form, which is tested against worked values."
 )
 _LWF_ON_CIFAR100 = Cause(
-    "The authors' public code cannot train LwF. The same code of ours meets their number for five "
-    "tasks, and the one that they print for ten lies below their own for twenty. "
+    "The authors' public code cannot train LwF. Ours comes near their numbers for five tasks and "
+    "for twenty, and the one that they print for ten lies below their own for twenty. "
     "Distilling over the old classes alone comes near it, but only by keeping nothing but the "
     "last task, as the plain classifier does.",
     [{"distil_over": "old"}],
