@@ -30,7 +30,7 @@ _MISPRINT = (
 _LWF_ON_CIFAR100 = Cause(
     "The authors' public code cannot train LwF. Ours comes near their numbers for five tasks and "
     "for twenty, and the one that they print for ten lies below their own for twenty. "
-    "Distilling over the old classes alone comes near it, but only by keeping nothing but the "
+    "Distilling over the old classes alone nears the printed number, but keeps only the "
     "last task, as the plain classifier does.",
     [{"distil_over": "old"}],
 )
@@ -74,8 +74,8 @@ _CAUSES = {
     ),
     ("table1", "BGD", "permuted-mnist"): Cause(
         "The labels trick closes about half of the gap. The update and the initial deviation "
-        "match the code of BGD's authors. That code also standardises the pixels, starts from "
-        "Xavier's weights and makes 10 passes a task; we have not run that.",
+        "match the code of BGD's authors. That code also standardises the pixels, uses "
+        "Xavier initialisation and makes 10 passes a task; we have not run that.",
         [{"negatives": "all-batch"}],
     ),
     ("table1", "LwF", "cifar100"): _LWF_ON_CIFAR100,
