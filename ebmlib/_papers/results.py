@@ -44,6 +44,11 @@ class Result:
         return float(np.mean(list(self.accuracies.values()))) if self.accuracies else None
 
     @property
+    def task_il_mean(self) -> float | None:
+        values = [run.task_il_accuracy for run in self.records if run.task_il_accuracy is not None]
+        return float(np.mean(values)) if values else None
+
+    @property
     def sd(self) -> float | None:
         values = list(self.accuracies.values())
         return float(np.std(values, ddof=1)) if len(values) > 1 else None

@@ -31,6 +31,19 @@ def permuted(accuracies):
     return result(accuracies, benchmark="permuted-mnist")
 
 
+def table1_cell(row, column):
+    return next(c for c in cells() if (c.table, c.row, c.column) == (1, row, column))
+
+
+def test_the_task_il_mean_leaves_out_diverged_runs():
+    told = result([10, None, 20])
+    for index, accuracy in ((0, 80), (2, 90)):
+        update = {"task_il_matrix": [[accuracy] * 5] * 5}
+        told.records[index] = told.records[index].model_copy(update=update)
+    assert (told.mean, told.task_il_mean) == (15, 85)
+    assert result([None]).task_il_mean is None
+
+
 @pytest.mark.parametrize(
     ("accuracies", "settings", "verdict"),
     [
@@ -155,7 +168,7 @@ def test_a_cause_is_shown_only_by_a_stored_control_that_meets_the_paper(capsys):
         assert item["difference"] == pytest.approx(item["measured"] - item["published"])
         assert (item["verdict"] == "differs") == bool(item["cause"]) == bool(item["cause_status"])
         assert "No control" not in (item["cause"] or "")
-    cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
+    cell = table1_cell("CLS", "permuted-mnist")
     unrun, far, near = permuted([]), permuted([30]), permuted([cell.accuracy + 1])
     controls = ([], [unrun], [far], [near], [far, near])
     statuses = [claims.CellClaim(cell, permuted([50]), each).cause_status for each in controls]
@@ -163,7 +176,7 @@ def test_a_cause_is_shown_only_by_a_stored_control_that_meets_the_paper(capsys):
 
 
 def test_a_control_cannot_show_a_cause_by_having_fewer_seeds():
-    cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
+    cell = table1_cell("CLS", "permuted-mnist")
     ours, met = cell.accuracy + 3, cell.accuracy + 1
     controls = ([ours], [met], [ours] * 3, [met] * 3)
     found = [
@@ -173,14 +186,14 @@ def test_a_control_cannot_show_a_cause_by_having_fewer_seeds():
 
 
 def test_a_control_cannot_show_a_cause_by_falling_to_the_floor():
-    cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "LwF", "cifar100"))
+    cell = table1_cell("LwF", "cifar100")
     ours, collapsed, working = (result([mean], benchmark="cifar100") for mean in (16, 9, 12))
     found = [claims.CellClaim(cell, ours, [each]).cause_status for each in (collapsed, working)]
     assert found == ["open", "shown"]
 
 
 def test_a_control_cannot_show_a_cause_by_being_noisier():
-    cell = next(c for c in cells() if (c.table, c.row, c.column) == (1, "CLS", "permuted-mnist"))
+    cell = table1_cell("CLS", "permuted-mnist")
     ours = cell.accuracy + 3
     noisy = permuted([ours - 5, ours, ours + 5])
     assert claims.verdict(noisy, cell.accuracy) == "reproduced"
