@@ -18,7 +18,7 @@ _PRODUCTS_TIMED = 60  # on a busy machine, each of the first twenty can take twi
 _NETWORK = {"gated-twice": 3.5, "beginning": 2, "middle-v2": 1.6}
 # Microseconds to score one (image, label) pair, where layers follow the gate.
 _CONVOLUTIONAL_PAIR = {"beginning": 400, "middle-v2": 130, "middle-v3": 40}
-_DENSE_PAIR = {"gated-twice": 15, "masked": 1.2}  # at width 1,000
+_DENSE_PAIR = {"gated-twice": 15, "masked": 1.5}  # at width 1,000
 
 
 def _gaussian_seconds(spec: RunSpec) -> float:
