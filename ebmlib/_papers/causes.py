@@ -80,6 +80,12 @@ _CAUSES = {
     ),
     ("table1", "LwF", "cifar100"): _LWF_ON_CIFAR100,
     ("table6", "LwF", "cifar100, 10 tasks"): _LWF_ON_CIFAR100,
+    ("table6", "EBM", "cifar100, 50 tasks"): Cause(
+        "It tells each task's two classes apart, but the first tasks' labels win on later images. "
+        "Sharing Table 1's 50,000 steps among the fifty tasks changes little. The authors' public "
+        "code splits CIFAR-100 into ten tasks only, so it does not show how they ran fifty.",
+        [{"iters": 1000}],
+    ),
     ("table4", "Online", "split-mnist"): _NO_PENALTY,
     ("table4", "Online", "permuted-mnist"): _NO_PENALTY,
     ("table4", "SI", "split-mnist"): _NO_PENALTY,
