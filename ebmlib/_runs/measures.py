@@ -15,10 +15,17 @@ _COPIES = {
 }  # of the weights, by a regulariser
 
 
+def share_by_task(record: Record) -> NDArray:
+    """For each task, the percentage of the final predictions that name one of its labels."""
+    spec, counts = record.spec, np.array(record.predicted_counts[-1])
+    if spec.shared_labels:
+        return np.full(spec.tasks, 100.0)
+    cuts = np.cumsum(record.task_sizes[:-1]) if record.task_sizes else spec.tasks
+    return np.array([100 * part.sum() / counts.sum() for part in np.array_split(counts, cuts)])
+
+
 def share_of_last_task(record: Record) -> float:
-    """The percentage of the final predictions that name a label of the last task."""
-    counts = np.array(record.predicted_counts[-1]).reshape(record.spec.tasks, -1)
-    return float(100 * counts[-1].sum() / counts.sum())
+    return float(share_by_task(record)[-1])
 
 
 def diagonal_share(record: Record, task: int = -1) -> float:

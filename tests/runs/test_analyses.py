@@ -1,4 +1,4 @@
-"""Capacity data, interference and the oracle's offsets, against independent forms."""
+"""Capacity data, interference, shares and the oracle's offsets, against independent forms."""
 
 import itertools
 import tracemalloc
@@ -13,7 +13,7 @@ import ebmlib
 from ebmlib import RunSpec
 from ebmlib._data import noise
 from ebmlib._data.datasets import octants
-from ebmlib._runs import interference, oracle
+from ebmlib._runs import interference, measures, oracle
 from ebmlib._runs.runner import Training
 from ebmlib._runs.store import Store
 
@@ -144,3 +144,18 @@ def test_the_surface_is_the_true_labels_energy_at_the_first_tasks_points():
     for elsewhere in (RunSpec(), RunSpec(benchmark="octants", class_order=range(7, -1, -1))):
         with pytest.raises(ValueError, match="probe surface needs the octants"):
             ebmlib.run(elsewhere, probes=["surface"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "shares"),
+    [
+        ({}, [3, 7, 11, 15, 64]),
+        ({"first_task": 6}, [21, 7, 8, 9, 55]),
+        ({"benchmark": "permuted-mnist", "shared_labels": True, "tasks": 2}, [100, 100]),
+    ],
+)
+def test_predictions_count_for_the_task_that_holds_their_label(settings, shares):
+    record = ebmlib.run(tiny_spec(**{"benchmark": "split-mnist", "iters": 2} | settings))
+    record = record.model_copy(update={"predicted_counts": [[*range(1, 10), 55]]})
+    assert measures.share_by_task(record).tolist() == shares
+    assert measures.share_of_last_task(record) == shares[-1]
