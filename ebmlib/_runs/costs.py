@@ -70,7 +70,7 @@ def seconds(spec: RunSpec) -> float:
     if spec.weight_samples:
         step *= spec.weight_samples * (1.8 if is_dense else 1.1)
     if spec.stream == "agnostic" and spec.decay is not None:
-        step *= 2
+        step *= 2 if is_dense else 3  # a Fisher at every step; convolutions form it per sample
     samples = spec.tasks * spec.iters * (spec.batch_size + min(spec.memory or 0, spec.batch_size))
     # `step_ms` leaves out evaluation, and all negatives but one. Training a pair costs 3 scorings.
     pairs = _pairs_evaluated(spec) + 3 * samples * max(_labels_per_sample(spec) - 2, 0)
