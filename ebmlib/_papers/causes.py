@@ -88,6 +88,12 @@ _CAUSES = {
     ),
     ("table4", "Online", "split-mnist"): _NO_PENALTY,
     ("table4", "Online", "permuted-mnist"): _NO_PENALTY,
+    ("table4", "Online", "cifar10"): Cause(
+        "Our penalty has a borrowed strength, and keeps the last task from being learned well. In "
+        "the authors' public code it has no gradient, so the control is the plain classifier. "
+        "That does not fit their MNIST numbers, so the code need not be the one behind the table.",
+        [{"method": "cls"}],
+    ),
     ("table4", "SI", "split-mnist"): _NO_PENALTY,
     ("table4", "SI", "permuted-mnist"): _NO_PENALTY,
     ("table4", "BGD", "split-mnist"): Cause(
