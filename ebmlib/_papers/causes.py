@@ -24,6 +24,10 @@ _NO_PENALTY = Cause(
     is_derivable=False,
 )
 _STRENGTH = "The paper prints no strength. Ours is the best on validation data."
+_FITS_A_NEIGHBOUR = (
+    f"{_STRENGTH} The printed number fits its neighbour in the search. That need not be the "
+    "authors' value."
+)
 _MISPRINT = (
     "The loss is misprinted, and we use LeCun's form, which is tested against worked values."
 )
@@ -58,15 +62,10 @@ _CAUSES = {
         [{"strength": 10}, _LONGER],
     ),
     ("table1", "Online", "permuted-mnist"): Cause(
-        "A strength weaker than our searched one closes only part of the gap. Like the "
-        "classifier's, the printed number fits 5,000 steps a task.",
+        f"{_FITS_A_NEIGHBOUR} The 5,000 steps that fit the classifier go a little too far.",
         [{"strength": 1}, _LONGER],
     ),
-    ("table1", "SI", "permuted-mnist"): Cause(
-        f"{_STRENGTH} The printed number fits its neighbour in the search. That need not be the "
-        "authors' value.",
-        [{"strength": 0.1}],
-    ),
+    ("table1", "SI", "permuted-mnist"): Cause(_FITS_A_NEIGHBOUR, [{"strength": 0.1}]),
     ("table1", "LwF", "permuted-mnist"): Cause(
         "Like the classifier's, the printed number fits 5,000 steps a task. The authors have since "
         "halved it, which that schedule does not explain, and their public code cannot train LwF.",

@@ -164,7 +164,7 @@ def _published_strength(paper: bool) -> Iterator[Entry]:
 
 def _longer_tasks(paper: bool) -> Iterator[Entry]:
     """Whether the schedule is why our baselines keep more of permuted MNIST than the paper's."""
-    for row, count in (("CLS", 3), ("EWC", 3), ("Online", 1), ("LwF", 1)):
+    for row, count in (("CLS", 3), ("EWC", 3), ("Online", 3), ("LwF", 1)):
         seeds = first_seeds(5 if paper else count)
         for schedule, iters in (("the stated schedule", 2000), ("longer tasks", 5000)):
             settings = {"benchmark": "permuted-mnist", "method": METHOD_OF_ROW[row], "iters": iters}
