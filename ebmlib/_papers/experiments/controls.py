@@ -164,8 +164,8 @@ def _published_strength(paper: bool) -> Iterator[Entry]:
 
 def _longer_tasks(paper: bool) -> Iterator[Entry]:
     """Whether the schedule is why our baselines keep more of permuted MNIST than the paper's."""
-    for row, count in (("CLS", 3), ("EWC", 3), ("Online", 3), ("LwF", 1)):
-        seeds = first_seeds(5 if paper else count)
+    seeds = first_seeds(5 if paper else 3)
+    for row in ("CLS", "EWC", "Online", "LwF"):
         for schedule, iters in (("the stated schedule", 2000), ("longer tasks", 5000)):
             settings = {"benchmark": "permuted-mnist", "method": METHOD_OF_ROW[row], "iters": iters}
             yield Entry(f"{row}, {schedule}", "permuted-mnist", settings, seeds)
