@@ -85,6 +85,10 @@ _CAUSES = {
         "code splits CIFAR-100 into ten tasks only, so it does not show how they ran fifty.",
         [{"iters": 1000}],
     ),
+    ("table4", "CLS", "cifar100"): Cause(
+        "Ours keeps part of the task before the last, which alone is worth more than the gap. The "
+        "ramp and the steps follow the authors' code. We have not tested what decides that part."
+    ),
     ("table4", "Online", "split-mnist"): _NO_PENALTY,
     ("table4", "Online", "permuted-mnist"): _NO_PENALTY,
     ("table4", "Online", "cifar10"): Cause(
