@@ -1,8 +1,9 @@
 """Labels, batches, and the device that they go to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from .errors import InputError, check_choice, notice
 Labels = NDArray[np.int64]
 Batch = tuple[Tensor, Labels]
 Shape = tuple[int, ...]
+
+_sent: ContextVar[dict[Hashable, Tensor] | None] = ContextVar("sent", default=None)
 
 
 def on_host(labels: Any) -> Labels:
@@ -59,9 +62,24 @@ def to_device(array: NDArray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(np.ascontiguousarray(array))
     if device.type == "cpu":
         return tensor
+    if (sent := _sent.get()) is not None:
+        if (key := (array.shape, array.dtype, array.tobytes())) not in sent:
+            sent[key] = tensor.to(device)
+        return sent[key]
     if device.type == "cuda":
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
+
+
+@contextmanager
+def sending_once() -> Iterator[dict[Hashable, Tensor]]:
+    """`to_device` reuses what it has sent. A CUDA graph needs those tensors to stay in place."""
+    sent: dict[Hashable, Tensor] = {}
+    token = _sent.set(sent)
+    try:
+        yield sent
+    finally:
+        _sent.reset(token)
 
 
 @contextmanager

@@ -72,9 +72,13 @@ class Masked(EnergyModel):
         first, second = self.open_units(present).unbind(1)
         inputs = _pick(features, to_device(samples, features.device), first)
         weights = _pick(self.hidden.weight, second, first)
+        bias, readout = (
+            vector.view(-1).index_select(0, second.flatten()).view(second.shape)
+            for vector in (self.hidden.bias, self.readout.weight)
+        )
         # Weights on the left, so that their gradient needs no transposing.
-        hidden = torch.baddbmm(self.hidden.bias[second][:, :, None], weights, inputs.mT).relu()
-        energies = self.readout.weight[0][second][:, None] @ hidden + self.readout.bias
+        hidden = torch.baddbmm(bias[:, :, None], weights, inputs.mT).relu()
+        energies = readout[:, None] @ hidden + self.readout.bias
         places = to_device(groups * counts.max() + slots, features.device)
         return energies.flatten().index_select(0, places).view(labels.shape)
 

@@ -1,8 +1,8 @@
 """The one training step that every method shares."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Self
 
@@ -12,13 +12,15 @@ from torch import Tensor, nn
 
 from .._base.growth import unfollowed
 from .._base.randomness import OwnRandomness, derived_seed, random_stream
-from .._base.tensors import Batch, Labels, evaluating, to_device
+from .._base.tensors import Batch, Labels, distinct, evaluating, to_device
 from ..losses import Loss, likelihood
 from ..methods import Regulariser
 from ..models import EnergyModel
 from . import closed_form
 from .closed_form import ClosedForm
 from .contrast import Contrast
+from .cuda_graphs import Graphs
+from .deep_gates import EarlyGate
 from .importance import Power, gradient_magnitudes
 from .protocol import is_finite
 from .replay import Reservoir
@@ -51,6 +53,7 @@ class GradientLearner:
     """
 
     sums = None
+    _graphs: Graphs | None = None
 
     def __init__(
         self,
@@ -192,7 +195,7 @@ class GradientLearner:
         def losses(x: Tensor, y: Labels) -> Tensor:
             candidates = self._candidates(y, rng)
             loss_of = self._schedule.contrastive if candidates.shape[1] > 1 else likelihood
-            return self._losses(loss_of, self.model.trunk(x), candidates)
+            return self._losses(loss_of, self.score(self.model.trunk(x), candidates))
 
         return self.mean_gradient_magnitude(losses, batches, power=2)
 
@@ -225,13 +228,48 @@ class GradientLearner:
     def _differentiate(
         self, loss_of: Loss, x: Tensor, candidates: Labels
     ) -> tuple[Tensor, list[Tensor]]:
-        weights = list(self.parameters.values())
+        if self._graphs and (replayed := self._from_graph(self._graphs, loss_of, x, candidates)):
+            return replayed
         if loss_of is likelihood and (by_hand := self._closed_form()):
-            return by_hand(weights, x, self.rows(candidates))
+            return by_hand(list(self.parameters.values()), x, self.rows(candidates))
+        return self._by_autograd(loss_of, x, partial(self.score, labels=candidates))
+
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """Nothing but `step` and `end_task` changes the learner here, so a GPU may replay steps."""
+        has_penalty = not closed_form.is_as_in(Regulariser, self.regulariser, "penalty")
+        varies = self._has_own_parts or self._bfloat16 or (self._agnostic and has_penalty)
+        # A graph scores every label at hand for each sample, which is dear after an early gate.
+        if self.device.type == "cuda" and not varies and not isinstance(self.model, EarlyGate):
+            self._graphs = Graphs()
+        try:
+            yield
+        finally:
+            self._graphs = None
+
+    def _from_graph(
+        self, graphs: Graphs, loss_of: Loss, x: Tensor, candidates: Labels
+    ) -> tuple[Tensor, list[Tensor]] | None:
+        present, columns = distinct(self.rows(candidates))
+
+        def differentiate(x: Tensor, columns: Tensor) -> tuple[Tensor, list[Tensor]]:
+            labels = np.tile(present - self._fakes, (len(x), 1))
+            return self._by_autograd(
+                loss_of, x, lambda features: self.score(features, labels).gather(1, columns)
+            )
+
+        # A new label replaces the class tables, and a boundary the regulariser's tensors.
+        key = (loss_of, present.tobytes(), self.seen.tobytes(), self.tasks_ended)
+        return graphs.replay(key, differentiate, x, to_device(columns, x.device))
+
+    def _by_autograd(
+        self, loss_of: Loss, x: Tensor, score: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, list[Tensor]]:
+        weights = list(self.parameters.values())
         with torch.enable_grad():
             with torch.autocast(x.device.type, torch.bfloat16) if self._bfloat16 else nullcontext():
                 features = self.model.trunk(x)
-                loss = self._losses(loss_of, features, candidates).mean()
+                loss = self._losses(loss_of, score(features)).mean()
                 penalty = self.regulariser.penalty(self, x, features)
             loss = self.regulariser.loss_weight(self) * loss + (0 if penalty is None else penalty)
             return loss.detach(), list(torch.autograd.grad(loss, weights, materialize_grads=True))
@@ -239,9 +277,8 @@ class GradientLearner:
     def _candidates(self, y: Labels, rng: np.random.Generator) -> Labels:
         return self._contrast.candidates(y, self._last_met, rng)
 
-    def _losses(self, loss_of: Loss, features: Tensor, candidates: Labels) -> Tensor:
-        energies = self.score(features, candidates)
-        if self._contrast.hardest_only and candidates.shape[1] > 2:
+    def _losses(self, loss_of: Loss, energies: Tensor) -> Tensor:
+        if self._contrast.hardest_only and energies.shape[1] > 2:
             energies = torch.stack([energies[:, 0], energies[:, 1:].min(dim=1).values], dim=1)
         return loss_of(energies)
 

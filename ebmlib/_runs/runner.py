@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from .._base.tensors import resolve_device
 from .._benchmarks.benchmark import Setup
 from .._data.datasets import Dataset
 from .._data.tasks import TaskData, cut
+from .._learning.learner import GradientLearner
 from .._learning.protocol import Learner, is_finite
 from .approaches import dtype_of
 from .evaluation import evaluate
@@ -99,14 +101,15 @@ class Training:
             self._resume(store)
         spec, learner, record = self.spec, self.learner, self.record
         total, saved_at = spec.tasks * spec.iters, time.monotonic()
-        with tqdm(
+        bar = tqdm(
             desc=f"{spec.benchmark} {spec.method}",
             total=total,
             initial=learner.steps,
             unit="step",
             leave=False,
             disable=None if progress else True,
-        ) as bar:
+        )
+        with bar, self._replaying():
             while learner.steps < total and not record.diverged:
                 task = learner.steps // spec.iters
                 loss = self._timed_step(task)
@@ -131,6 +134,11 @@ class Training:
         record.state_bytes = sum(tensor.nbytes for tensor in learner.state().values())
         record.train_seconds = round(record.train_seconds, 3)
         return record
+
+    def _replaying(self) -> AbstractContextManager[None]:
+        if isinstance(self.learner, GradientLearner) and not self.watch:
+            return self.learner.unwatched()
+        return nullcontext()
 
     def _probe(self, task: int, loss: Tensor | None) -> None:
         if "loss" in self.record.probes and loss is not None:
