@@ -121,7 +121,6 @@ def isolated(device: torch.device, threads: int | None = None) -> Iterator[None]
         if device.type == "cuda":
             for kernels in (backends.cuda.matmul, gpu.conv, gpu.rnn):
                 enter(_switched(kernels, "fp32_precision", "ieee", "none"))
-            enter(_switched(gpu, "deterministic", True))
             enter(_switched(gpu, "benchmark", False))
         enter(_threads(threads))
         enter(_flushing_denormals())

@@ -30,8 +30,9 @@ def crop_and_flip(images: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def normalise(images: Tensor, name: str, dtype: torch.dtype) -> Tensor:
-    """Standardise CIFAR bytes. The result is `[batch, channel, ...]`, channels last in memory."""
+    """Standardise CIFAR bytes. The result is `[batch, channel, ...]`, channels last on a CPU."""
     # Repeated along a row, so that the arithmetic runs over more than three values at a time.
     statistics = np.tile(255 * np.array(_STATISTICS[name]), images.shape[2])
     mean, std = to_device(statistics, images.device).to(dtype)
-    return images.flatten(2).to(dtype).sub_(mean).div_(std).view(images.shape).permute(0, 3, 1, 2)
+    x = images.flatten(2).to(dtype).sub_(mean).div_(std).view(images.shape).permute(0, 3, 1, 2)
+    return x.contiguous() if x.is_cuda else x  # cuDNN's float32 kernels are faster so
