@@ -96,7 +96,8 @@ def test_cuda_equals_cpu(settings):
         training(torch.device(name), precision="float64", **settings) for name in ("cpu", "cuda")
     ]
     on_cpu, on_gpu = (run.finish() for run in runs)
-    torch.testing.assert_close(*(run._shared_weights() for run in runs), rtol=1e-5, atol=1e-6)
+    weights = (run.learner.parameters for run in runs)
+    torch.testing.assert_close(*weights, rtol=1e-5, atol=1e-6, check_device=False)
     assert on_gpu.accuracy == pytest.approx(on_cpu.accuracy, abs=0.5)
 
 
