@@ -1,7 +1,7 @@
 """Why a cell differs from the printed number, as far as we know."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .cells import Cell, Settings
 
@@ -50,6 +50,12 @@ _WAKE = Cause(
     "step or a cycle. We count cycles. The sleep loss is ruled out by its worked values.",
     [{"iters": 2000}],
 )
+_WAKE_ON_CIFAR10 = replace(
+    _WAKE,
+    text=f"{_WAKE.text} With twelve times the steps it learns each task better, and then forgets "
+    "far more. Counting steps closes much of the gap for all four losses.",
+)
+_WAKE_ON_CIFAR100 = replace(_WAKE, controls=[{"iters": 5000}])
 _CAUSES = {
     ("table1", "CLS", "permuted-mnist"): Cause(
         "The printed number fits 5,000 steps a task, the default of the authors' code, and not "
@@ -141,7 +147,8 @@ _CAUSES = {
     ("margin-losses", "EBM, square-exponential", "cifar10"): Cause(
         f"{_MISPRINT} It learns each task as well as the other three losses, and then forgets "
         "more. A task has two labels, so the choice of negative cannot matter. The first author's "
-        "code has a gamma of 2.2, where the supplement prints 2.3; we have not run that."
+        "code has a gamma of 2.2, where the supplement prints 2.3. That changes little.",
+        [{"gamma": 2.2}],
     ),
     ("margin-losses", "WS-EBM, square-exponential", "permuted-mnist"): Cause(
         f"{_WAKE.text} Counting steps fits this cell but not the other three losses here, so the "
@@ -152,5 +159,6 @@ _CAUSES = {
 
 
 def cause_of(cell: Cell) -> Cause:
-    usual = _WAKE if cell.row.startswith("WS-EBM") else _UNTESTED
+    wake = {"cifar10": _WAKE_ON_CIFAR10, "cifar100": _WAKE_ON_CIFAR100}.get(cell.column, _WAKE)
+    usual = wake if cell.row.startswith("WS-EBM") else _UNTESTED
     return _CAUSES.get((cell.experiment, cell.row, cell.column), usual)

@@ -52,6 +52,14 @@ def _equal_steps(paper: bool) -> Iterator[Entry]:
             yield Entry(entry.row, entry.column, settings, first_seeds(count))
 
 
+def _wake_length(paper: bool) -> Iterator[Entry]:
+    """Both counts of an iteration on CIFAR-10, where the longer one does harm."""
+    for entry in printed_table("margin-losses", paper):
+        if entry.column == "cifar10" and entry.row.startswith("WS-EBM"):
+            for column, change in (("steps", {"iters": None}), ("cycles", {})):
+                yield Entry(entry.row, column, entry.settings | change, entry.seeds)
+
+
 def _controls(paper: bool) -> Iterator[Entry]:
     """What the causes rest on, so that a sweep can make them again."""
     for cell, entry in cell_entries(paper).items():
@@ -186,6 +194,7 @@ EXPERIMENTS: dict[str, Experiment] = {
     "wake-readings": _wake_readings,
     "wake-search": _wake_search,
     "equal-steps": _equal_steps,
+    "wake-length": _wake_length,
     "controls": _controls,
     "shared-labels": _shared_labels,
     "labels-trick": _labels_trick,

@@ -16,7 +16,7 @@ _LOOKS = ("curves", "confusion", "landscape", "fisher")
 
 @cache
 def _cpu_profile() -> dict[tuple[str, ...], tuple[Settings, int]]:
-    """Each cell's departures from the papers, where two cores have not afforded them, and seeds."""
+    """Each cell's departures from the papers, where we could not afford them, and its seeds."""
     with (EMBEDDED / "cpu_profile.csv").open(newline="") as file:
         _, *lines = csv.reader(file)
     ours: Settings = {"convolutions": None}
