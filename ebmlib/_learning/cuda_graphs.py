@@ -7,6 +7,7 @@ Nothing depends on this module but speed.
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from threading import Lock
 
 import torch
 from torch import Tensor
@@ -16,8 +17,9 @@ from .._base.tensors import sending_once
 # Inputs and label columns to the loss and its gradients.
 Differentiate = Callable[[Tensor, Tensor], tuple[Tensor, list[Tensor]]]
 
-_CALLS_BEFORE_RECORDING = 30  # a recording costs about as much as these
+_CALLS_BEFORE_RECORDING = 30  # so that a passing mix of labels is not recorded
 _KEYS_KEPT = 8
+_recording = Lock()  # PyTorch allows one recording at a time in a process
 
 
 @cache
@@ -69,5 +71,7 @@ class Graphs:
         entry.calls += 1
         if entry.calls <= _CALLS_BEFORE_RECORDING:
             return None
-        entry.graph = entry.graph or _Graph(function, x, columns)
+        if entry.graph is None:
+            with _recording:
+                entry.graph = _Graph(function, x, columns)
         return entry.graph(x, columns)

@@ -53,7 +53,8 @@ _WAKE = Cause(
 _WAKE_ON_CIFAR10 = replace(
     _WAKE,
     text=f"{_WAKE.text} With twelve times the steps it learns each task better, and then forgets "
-    "far more. Counting steps closes much of the gap for all four losses.",
+    "far more. Counting steps fits square-square, and closes about half of the gap for the other "
+    "three losses. We have not trained the plain EBM for as long.",
 )
 _WAKE_ON_CIFAR100 = replace(_WAKE, controls=[{"iters": 5000}])
 _CAUSES = {
