@@ -41,7 +41,7 @@ def results():
     first, second = tables.claim("The EBM beats every"), tables.claim("Wake-sleep always")
     assert (first.direction, second.direction) == ("for", "mixed") and not first.short
     verdicts = [
-        "**The EBM paper's main claim holds.** The EBM's lead over the baselines "
+        "**The EBM paper's main claim holds.** In Table 1, the EBM's lead over the baselines "
         f"{first.evidence}, all on the full schedule.",
         "**We could not confirm the wake-sleep paper's claim.** In our reconstruction, its gain "
         f"over the plain EBM {second.evidence}, {len(second.short)} of them on a short schedule.",

@@ -32,8 +32,8 @@ _MISPRINT = (
     "The loss is misprinted, and we use LeCun's form, which is tested against worked values."
 )
 _LWF_ON_CIFAR100 = Cause(
-    "The authors' public code cannot train LwF. Ours comes near their numbers for five tasks and "
-    "for twenty, and the one that they print for ten lies below their own for twenty. "
+    "The authors' public code cannot train LwF. Ours comes near their numbers for five, twenty and "
+    "fifty tasks, and the one that they print for ten lies below their own for twenty. "
     "Distilling over the old classes alone nears the printed number, but keeps only the "
     "last task, as the plain classifier does.",
     [{"distil_over": "old"}],
@@ -52,9 +52,8 @@ _WAKE = Cause(
 )
 _WAKE_ON_CIFAR10 = replace(
     _WAKE,
-    text=f"{_WAKE.text} With twelve times the steps it learns each task better, and then forgets "
-    "far more. Counting steps fits square-square, and closes about half of the gap for the other "
-    "three losses. We have not trained the plain EBM for as long.",
+    text="The method is our reconstruction, and counts an iteration as a cycle. Training that long "
+    "forgets far more. Counting steps fits one loss of the four, so that fit may be chance.",
 )
 _WAKE_ON_CIFAR100 = replace(_WAKE, controls=[{"iters": 5000}])
 _CAUSES = {

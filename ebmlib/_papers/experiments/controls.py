@@ -57,7 +57,7 @@ def _wake_length(paper: bool) -> Iterator[Entry]:
     for entry in printed_table("margin-losses", paper):
         if entry.column == "cifar10" and entry.row.startswith("WS-EBM"):
             for column, change in (("steps", {"iters": None}), ("cycles", {})):
-                yield Entry(entry.row, column, entry.settings | change, entry.seeds)
+                yield replace(entry, column=column, settings=entry.settings | change, cell=None)
 
 
 def _controls(paper: bool) -> Iterator[Entry]:
