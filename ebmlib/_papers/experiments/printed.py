@@ -15,14 +15,18 @@ _LOOKS = ("curves", "confusion", "landscape", "fisher")
 
 
 @cache
-def _cpu_profile() -> dict[tuple[str, ...], tuple[Settings, int]]:
-    """Each cell's departures from the papers, where we could not afford them, and its seeds."""
+def _cpu_profile() -> dict[tuple[str, ...], tuple[Settings, int, int]]:
+    """Each cell's departures from the papers, its seeds so far, and the seeds planned for it."""
     with (EMBEDDED / "cpu_profile.csv").open(newline="") as file:
         _, *lines = csv.reader(file)
     ours: Settings = {"convolutions": None}
     return {
-        tuple(cell): ({"iters": int(iters)} | (ours if convolutions == "ours" else {}), int(seeds))
-        for *cell, iters, seeds, convolutions in lines
+        tuple(cell): (
+            {"iters": int(iters)} | (ours if convolutions == "ours" else {}),
+            int(seeds),
+            int(planned or 0),
+        )
+        for *cell, iters, seeds, convolutions, planned in lines
     }
 
 
@@ -35,7 +39,7 @@ def printed_table(experiment: str, paper: bool) -> Iterator[Entry]:
         if paper:
             changes, seeds = {"iters": make_spec(**settings).iters}, cell.seeds or 20
         else:
-            changes, seeds = _cpu_profile()[experiment, cell.row, cell.column]
+            changes, seeds, _ = _cpu_profile()[experiment, cell.row, cell.column]
         entry = Entry(cell.row, cell.column, settings | changes, first_seeds(seeds), cell)
         listed.append(replace(entry, full_iters=settings.get("iters")))
         if entry.departs_from_cell:
@@ -47,6 +51,14 @@ def cell_entries(paper: bool) -> dict[Cell, Entry]:
     """Of every printed table, without the references."""
     tables = dict.fromkeys(cell.experiment for cell in cells())
     return {e.cell: e for name in tables for e in printed_table(name, paper) if e.cell}
+
+
+def _planned_seeds(paper: bool) -> Iterator[Entry]:
+    """The cells whose verdict more seeds could change. No chapter waits for these runs."""
+    for cell, entry in cell_entries(paper=False).items():
+        *_, planned = _cpu_profile()[cell.experiment, cell.row, cell.column]
+        if planned:
+            yield replace(entry, seeds=first_seeds(planned), cell=None)
 
 
 def _reference(cell: Cell, spec: RunSpec) -> Entry:
@@ -134,6 +146,7 @@ EXPERIMENTS: dict[str, Experiment] = {
         name: partial(printed_table, name)
         for name in ("table1", "table2", "table3", "table4", "table6", "margin-losses")
     },
+    "planned-seeds": _planned_seeds,
     "split-mnist": _split_mnist,
     "analyses": _analyses,
     "octants": _octants,
