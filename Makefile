@@ -29,7 +29,7 @@ outputs: .venv/book
 	touch $@
 
 .venv/book: pyproject.toml | .venv/created
-	$(BIN)/python -m pip install -e .
+	$(BIN)/python -m pip install -e ".[book]"
 	touch $@
 
 .venv/lab: pyproject.toml | .venv/created

@@ -40,6 +40,7 @@ parts:
       - file: book/bibliography
   - caption: Manual
     chapters:
+      - file: book/manual/trainer
       - file: book/manual/running
       - file: book/manual/models
       - file: book/own_data

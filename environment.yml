@@ -18,6 +18,7 @@ dependencies:
   - papermill>=2.6
   - pillow>=10.1
   - platformdirs>=4
+  - pooch>=1.8
   - psutil>=5.9
   - pyarrow>=16
   - pydantic>=2.9

@@ -3,38 +3,51 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ._base.former_names import add_former_modules
-
 if TYPE_CHECKING:
-    from ._base.errors import EbmlibError
-    from ._own_data.estimator import ContinualClassifier
-    from ._runs.record import Record
-    from ._runs.spec import RunSpec
-    from ._studies.comparison import compare
-    from ._studies.single import Progress, run
+    from ebmlib._estimator.classifier import ContinualClassifier
+    from ebmlib._experiments.comparison import compare
+    from ebmlib._experiments.datasets.dataset import load_mnist
+    from ebmlib._experiments.record import Record
+    from ebmlib._experiments.run import Progress, run
+    from ebmlib._experiments.spec import RunSpec
+    from ebmlib._util.errors import EbmlibError
+    from ebmlib.trainer import Trainer
 
-__all__ = ["ContinualClassifier", "EbmlibError", "Progress", "Record", "RunSpec", "compare", "run"]
+__all__ = [
+    "ContinualClassifier",
+    "EbmlibError",
+    "Progress",
+    "Record",
+    "RunSpec",
+    "Trainer",
+    "compare",
+    "load_mnist",
+    "run",
+]
 
-# Imported on first use, so that `ebmlib --help` does not wait for PyTorch.
-_HOMES = {
-    "ContinualClassifier": "_own_data.estimator",
-    "EbmlibError": "_base.errors",
-    "Record": "_runs.record",
-    "RunSpec": "_runs.spec",
-    "Progress": "_studies.single",
-    "compare": "_studies.comparison",
-    "run": "_studies.single",
+# Imported on first use, so that `ebmlib --help` does not wait for PyTorch, nor a `Trainer` for
+# pandas and scikit-learn.
+_MODULE_OF = {
+    "ContinualClassifier": "_estimator.classifier",
+    "EbmlibError": "_util.errors",
+    "Progress": "_experiments.run",
+    "Record": "_experiments.record",
+    "RunSpec": "_experiments.spec",
+    "Trainer": "trainer",
+    "compare": "_experiments.comparison",
+    "load_mnist": "_experiments.datasets.dataset",
+    "run": "_experiments.run",
 }
-add_former_modules()
+_PUBLIC_MODULES = ("losses", "methods", "metrics", "models", "negatives")
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("losses", "methods", "metrics", "models", "negatives"):
-        return import_module(f".{name}", __name__)
-    if name not in _HOMES:
-        raise AttributeError(f"module 'ebmlib' has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    if name in _PUBLIC_MODULES:
+        return import_module(f"ebmlib.{name}")
+    if name in _MODULE_OF:
+        return getattr(import_module(f"ebmlib.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module 'ebmlib' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, *_PUBLIC_MODULES]

@@ -1,5 +1,7 @@
+"""`python -m ebmlib`."""
+
 import sys
 
-from ._cli import main
+from ebmlib._cli import main
 
 sys.exit(main())

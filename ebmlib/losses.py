@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ._base.former_names import former_names
-from ._base.parts import LOSSES, Part, Positive
+from ebmlib._util.parts import Part, Registry, keyword_defaults
+from ebmlib._util.validation import Positive
 
 __all__ = ["hinge", "likelihood", "log", "register_loss", "square_exponential", "square_square"]
-__getattr__ = former_names("losses")
 
 Loss = Callable[[Tensor], Tensor]
 
@@ -55,23 +54,26 @@ def _difference(energies: Tensor) -> Tensor:
     return positive - negative + positive**2 + negative**2
 
 
+LOSSES = Registry(
+    "loss",
+    Part("likelihood", likelihood),
+    Part("hinge", hinge, keyword_defaults(hinge)),
+    Part("log", log),
+    Part("square-square", square_square, keyword_defaults(square_square)),
+    Part("square-exponential", square_exponential, keyword_defaults(square_exponential)),
+    Part("difference", _difference),
+)
+
+
 def register_loss(
     name: str, function: Callable[..., Tensor], settings: Mapping[str, Any] = {}, revision: int = 1
 ) -> None:
     """Make a loss available as `RunSpec(loss=name)`.
 
     Args:
+        name: What runs call it.
         function: `function(energies, **settings)` returns one loss per sample.
         settings: Its keywords, with their defaults. They become `RunSpec` fields.
         revision: Raise it to mark the loss's stored runs as stale.
     """
-    LOSSES.add(Part(name, function, settings, revision))
-
-
-register_loss("likelihood", likelihood)
-register_loss("hinge", hinge, {"margin": 1.0})
-register_loss("log", log)
-register_loss("square-square", square_square, {"margin": 1.0})
-register_loss("square-exponential", square_exponential, {"gamma": 2.3})
-register_loss("difference", _difference)
-LOSSES.seal()
+    LOSSES.register(Part(name, function, settings, revision))

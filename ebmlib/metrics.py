@@ -20,9 +20,8 @@ __all__ = [
 
 def average_accuracy(matrix: ArrayLike, sizes: ArrayLike | None = None) -> float:
     """The mean over tasks, after the last one. `sizes` weighs the tasks."""
-    return float(
-        np.average(np.asarray(matrix)[-1], weights=np.asarray(sizes) if sizes is not None else None)
-    )
+    weights = None if sizes is None else np.asarray(sizes)
+    return float(np.average(np.asarray(matrix)[-1], weights=weights))
 
 
 def incremental_accuracy(matrix: ArrayLike, sizes: ArrayLike | None = None) -> float:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ebmlib._base.parts import REGISTRIES
+from ebmlib._util.parts import REGISTRIES
 
 torch.set_num_threads(1)
 
@@ -17,7 +17,7 @@ def folders(tmp_path, monkeypatch):
 def no_parts_left_behind():
     yield
     for registry in REGISTRIES.values():
-        for name in registry.own:
+        for name in registry.users_parts:
             del registry[name]
 
 

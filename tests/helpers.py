@@ -10,12 +10,12 @@ from torch.nn import functional as F
 
 from ebmlib import RunSpec
 from ebmlib._cli import main
-from ebmlib._data.datasets import Dataset, octants
-from ebmlib._data.noise import random_images
-from ebmlib._runs.approaches import build_learner, build_model
-from ebmlib._runs.runner import Training
-from ebmlib._runs.spec import benchmark_of
-from ebmlib._runs.store import Store
+from ebmlib._config import build
+from ebmlib._experiments.datasets.dataset import Dataset, octants
+from ebmlib._experiments.datasets.noise import random_images
+from ebmlib._experiments.spec import benchmark_of
+from ebmlib._experiments.store import Store
+from ebmlib._experiments.training_run import TrainingRun
 
 CPU = torch.device("cpu")
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -59,12 +59,20 @@ def tiny_spec(**settings):
 
 def training(device=CPU, probes=(), **settings):
     spec = tiny_spec(**settings)
-    return Training(spec, stand_in(spec.benchmark), device, probes)
+    return TrainingRun(spec, stand_in(spec.benchmark), device, probes)
+
+
+def build_model(spec, shape):
+    return build.build_model(dict(spec), benchmark_of(spec).defaults, shape)
+
+
+def build_learner(spec, shape, device=CPU, model=None):
+    return build.build_learner(dict(spec), benchmark_of(spec).defaults, shape, device, model)
 
 
 def learner_for(shape=(5,), **settings):
     spec = tiny_spec(**{"precision": "float64"} | settings)
-    return build_learner(spec, build_model(spec, shape), CPU)
+    return build_learner(spec, shape)
 
 
 def batch(labels, shape=(5,), size=12, seed=0):
@@ -101,10 +109,6 @@ def cli_error(capsys, *arguments):
     return printed.err.splitlines()[-1]
 
 
-def loaded(spec):
-    return benchmark_of(spec).bound(spec)()
-
-
 def snapshot(learner):
     return [parameter.detach().clone() for parameter in learner.parameters.values()]
 
@@ -132,16 +136,28 @@ def learn_task(learner, labels, steps=5, shape=(5,)):
     return batch(labels, shape, seed=99)
 
 
-def interrupted(store, at, **settings):
-    run = training(**settings)
-    take_step = run.step
+def watch_steps(run, function):
+    """Have the run call this with the number of each step that it is about to take."""
+    load = run.load
 
-    def step():
-        if run.learner.steps == at:
+    def watched(positions, step):
+        if step is not None:
+            function(step)
+        return load(positions, step)
+
+    run.load = watched
+    return run
+
+
+def interrupt(run, store, at):
+    def stop(step):
+        if step == at:
             raise KeyboardInterrupt
-        return take_step()
 
-    run.step = step
     store.mkdir(exist_ok=True)
     with pytest.raises(KeyboardInterrupt):
-        run.finish(Store(store))
+        watch_steps(run, stop).finish(Store(store))
+
+
+def interrupted(store, at, **settings):
+    interrupt(training(**settings), store, at)

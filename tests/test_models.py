@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from helpers import batch, learner_for
+from helpers import batch, build_model, learner_for
 from torch import nn
 from torch.nn import functional as F
 
 from ebmlib import RunSpec
-from ebmlib._data import pretraining
-from ebmlib._learning.networks import CONVOLUTIONAL, DENSE
-from ebmlib._runs.approaches import build_model
+from ebmlib._experiments.datasets import pretraining
+from ebmlib.models import softmax_gate, unit_gate
+from ebmlib.models._networks import CONVOLUTIONAL, DENSE
 
 NETWORKS = [("split-mnist", name) for name in DENSE] + [("cifar10", name) for name in CONVOLUTIONAL]
 
@@ -99,6 +99,12 @@ def test_new_classes_disturb_no_old_one_and_do_not_depend_on_when_they_come(benc
     torch.testing.assert_close(model.energy(x, [0, 1]), before, rtol=0, atol=1e-14)
     assert torch.equal(model.energy(x, range(6)), make(benchmark, name)[0].energy(x, range(6)))
     assert not torch.equal(before, make(benchmark, name, seed=1)[0].energy(x, [0, 1]))
+
+
+@pytest.mark.parametrize("gate", [unit_gate, softmax_gate])
+def test_a_gates_second_derivatives_are_right(gate):
+    """The chapter on Theorem 1 needs them, and PyTorch's fused weight norm gets them wrong."""
+    assert torch.autograd.gradgradcheck(gate, batch([0], size=3)[0].requires_grad_())
 
 
 CONVOLUTIONS = 896 + 9_248 + 18_496 + 36_928 + 2_360_320  # Table 9, with its first FC layer

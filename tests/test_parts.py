@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from ebmlib import losses, metrics, negatives
-from ebmlib._base.parts import NEGATIVES
-from ebmlib._learning.contrast import Contrast
-from ebmlib._learning.schedules import WAKES
+from ebmlib import losses, metrics
+from ebmlib._training.objective import FAKE_LABEL, Objective
+from ebmlib.methods._wake_sleep import WAKE_LOSSES
+from ebmlib.negatives import NEGATIVES
 
 ENERGIES = torch.tensor([[0.5, 2.0], [1.0, 0.25]], dtype=torch.float64)
 FREE = [-log(exp(-0.5) + exp(-2)), -log(exp(-1) + exp(-0.25))]
@@ -31,11 +31,11 @@ FREE = [-log(exp(-0.5) + exp(-2)), -log(exp(-1) + exp(-0.25))]
         (partial(losses.square_exponential, gamma=1), [0.25 + 1 / e**2, 1 + exp(-0.25)]),
         (losses.square_exponential, [0.25 + 2.3 / e**2, 1 + 2.3 * exp(-0.25)]),
         (losses._difference, [-1.5 + 0.25 + 4, 0.75 + 1 + 0.0625]),
-        (WAKES["square"].make(None).wake, [0.25, 1]),
-        (WAKES["energy"].make(None).wake, [0.5, 1]),
-        (WAKES["prototype"].make(None).wake, [-1.5 + 0.8 * 4.25, 0.75 + 0.8 * 1.0625]),
+        (WAKE_LOSSES["square"], [0.25, 1]),
+        (WAKE_LOSSES["energy"], [0.5, 1]),
+        (WAKE_LOSSES["prototype"], [-1.5 + 0.8 * 4.25, 0.75 + 0.8 * 1.0625]),
         (
-            WAKES["free-energy"].make(None).wake,
+            WAKE_LOSSES["free-energy"],
             [0.5 - FREE[0] + 0.8 * (0.25 + FREE[0] ** 2), 1 - FREE[1] + 0.8 * (1 + FREE[1] ** 2)],
         ),
     ],
@@ -50,15 +50,15 @@ def test_likelihood_survives_huge_energies():
 
 def draw(strategy, y, last_met, fallback="recent"):
     rng = np.random.default_rng(0)
-    contrast = Contrast(NEGATIVES[strategy].make, fallback)
-    return contrast.candidates(np.array(y), np.array(last_met), rng)[:, 1:]
+    objective = Objective.of("likelihood", strategy, fallback)
+    return objective.candidates(np.array(y), np.array(last_met), rng)[:, 1:]
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(st.integers(0, 8), min_size=2).filter(lambda y: len(set(y)) > 1))
 def test_negatives_are_the_other_labels(y):
     last_met = [0] * 9 + [-1, 0]
-    for strategy in negatives.STRATEGIES:
+    for strategy in NEGATIVES:
         pool = {*range(9), 10} if strategy == "all-seen" else set(y)
         for true, row in zip(y, draw(strategy, y, last_met).tolist(), strict=True):
             if strategy.startswith("one"):
@@ -79,7 +79,7 @@ def test_fallbacks_for_a_batch_of_one_class():
     y, last_met = [2] * 300, [4, 8, 9, -1, 6]
     assert set(draw("one-batch", y, last_met, "recent").flat) == {1}
     assert set(draw("one-batch", y, last_met, "seen").flat) == {0, 1, 4}
-    assert set(draw("one-batch", y, last_met, "fake").flat) == {negatives.FAKE}
+    assert set(draw("one-batch", y, last_met, "fake").flat) == {FAKE_LABEL}
 
 
 def test_matrix_metrics():

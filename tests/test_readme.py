@@ -7,9 +7,9 @@ import textwrap
 
 from helpers import REPOSITORY
 
-from ebmlib._papers.experiments import entries
-from ebmlib._papers.results import stored
-from ebmlib._runs.store import Store
+from ebmlib._experiments.store import Store
+from ebmlib._reproduction.experiments import entries
+from ebmlib._reproduction.results import stored
 from ebmlib.book import tables
 from ebmlib.book._text import table
 
@@ -64,6 +64,11 @@ def opening_figure():
 def test_readme_shows_the_stored_results():
     assert results() in README.read_text()
     assert FIGURE.read_bytes() == opening_figure()
+
+
+def test_readmes_program_runs(capsys):
+    exec(README.read_text().split("```python")[1].split("```")[0], {})
+    assert float(re.search(r"[\d.]+", capsys.readouterr().out)[0]) > 0.4
 
 
 def test_readme_links_lead_somewhere():

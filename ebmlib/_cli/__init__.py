@@ -5,18 +5,30 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
+from argparse import Namespace
+from collections.abc import Callable, Sequence
 
-from .._base.errors import EbmlibError, Notice
-from .arguments import parser
+from ebmlib._cli.arguments import parser
+from ebmlib._util.errors import EbmlibError, EbmlibWarning
 
 
 def _show(message: Warning | str, *details: object, **more: object) -> None:
     print(f"ebmlib: warning: {message}", file=sys.stderr)
 
 
+def _command(name: str) -> Callable[[Namespace], None]:
+    """Imported only now, since each group of commands has slow imports that the other lacks."""
+    if name in ("learn", "predict", "forget"):
+        from ebmlib._cli import model_commands
+
+        return getattr(model_commands, name)
+    from ebmlib._cli import commands
+
+    return getattr(commands, name)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
     arguments = parser().parse_args(argv)
     log, handler = logging.getLogger("ebmlib"), logging.StreamHandler()
     log.addHandler(handler)
@@ -24,16 +36,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the output's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        from .._base.host import tune_process
-        from .settings import import_all
+        from ebmlib._cli.settings import import_all
+        from ebmlib._util.isolation import tune_process
 
-        is_for_a_model = arguments.command in ("learn", "predict", "forget")
-        commands = import_module(".model_commands" if is_for_a_model else ".commands", __name__)
+        command = _command(arguments.command)
         tune_process()
-        with warnings.catch_warnings(action="default", category=Notice):
+        with warnings.catch_warnings(action="default", category=EbmlibWarning):
             warnings.showwarning = _show
             import_all(getattr(arguments, "imports", ()))
-            getattr(commands, arguments.command)(arguments)
+            command(arguments)
         sys.stdout.flush()
     except (EbmlibError, MemoryError) as error:
         cause = error if isinstance(error, EbmlibError) else "memory ran out. Ask for less."

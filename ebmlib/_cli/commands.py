@@ -4,71 +4,80 @@ import json
 import sys
 from argparse import Namespace
 
-from .._base.errors import InputError, log
-from .._base.files import check_writable, write_tensors
-from .._base.host import isolated
-from .._base.paths import data_folder
-from .._base.tensors import resolve_device
-from .._benchmarks.cifar import CIFAR10
-from .._data import pretraining
-from .._papers.claims import cell_claims, word_claims
-from .._papers.figure_claims import figure_claims
-from .._papers.sweep import count_states, plan
-from .._runs import costs, summary
-from .._runs.record import provenance
-from .._runs.runner import run_on
-from .._runs.spec import benchmark_of, describe, make_spec, task_names
-from .._runs.store import Store
-from .._studies.batch import run_all
-from .._studies.jobs import Job
-from .settings import settings_of
+from ebmlib._cli.settings import settings_of
+from ebmlib._experiments import costs, summary
+from ebmlib._experiments.batch import run_all
+from ebmlib._experiments.benchmarks.cifar import CIFAR10
+from ebmlib._experiments.datasets import pretraining
+from ebmlib._experiments.jobs import Job
+from ebmlib._experiments.record import Record, provenance
+from ebmlib._experiments.runner import find_or_train
+from ebmlib._experiments.spec import benchmark_of, describe, make_spec, task_names
+from ebmlib._experiments.store import Store
+from ebmlib._reproduction.claims import cell_claims, word_claims
+from ebmlib._reproduction.figure_claims import figure_claims
+from ebmlib._reproduction.sweep import count_states, plan
+from ebmlib._util.errors import InputError, log
+from ebmlib._util.files import check_writable, write_tensors
+from ebmlib._util.isolation import isolated
+from ebmlib._util.paths import data_folder
+from ebmlib._util.tensors import resolve_device
 
 _FLAGS = ("benchmark", "objective", "stream", "tasks", "iters", "backbone")
 
 
 def run(arguments: Namespace) -> None:
+    """Train one model or find its stored record, and print it."""
     settings, store = settings_of(arguments, *_FLAGS, "method", "seed"), Store(arguments.store)
     resolve_device(arguments.device)
     if arguments.plot:
         summary.check_plot_path(arguments.plot)
     if arguments.data:
-        from .._own_data.readers import Source
+        from ebmlib._experiments.own_data import DataSource
 
         how = (arguments.layout, arguments.label, arguments.device, arguments.threads)
-        spec, data = Source(arguments.data, *how).prepare(**settings)
+        spec, data = DataSource(arguments.data, *how).prepare(**settings)
     elif arguments.layout or arguments.label:
         raise InputError("--layout and --label describe your own data. Use them with --data.")
     else:
         spec, data = make_spec(**settings), None
-    if (benchmark := benchmark_of(spec)).advice and (
-        said := benchmark.advice(**benchmark.chosen(spec))
-    ):
-        log.info(said)
+    benchmark = benchmark_of(spec)
+    if benchmark.advice and (advice := benchmark.advice(**benchmark.own_settings(dict(spec)))):
+        log.info(advice)
     if arguments.store:
         store.check_writable()
     probes = ["loss"] if arguments.plot and spec.loss else []
     if probes and not arguments.recompute and store.find(spec) and not store.find(spec, probes):
         log.info("The stored run has no training loss to draw. Add --recompute for that.")
         probes = []
-    record = run_on(
-        spec, data, arguments.device, arguments.threads, store, arguments.recompute, probes
+    record = find_or_train(
+        spec,
+        data,
+        store,
+        device=arguments.device,
+        threads=arguments.threads,
+        recompute=arguments.recompute,
+        probes=probes,
     )
     names = task_names(spec, data.classes if data else None)
-    if arguments.json:
-        fields = record.model_dump(mode="json", exclude={"probes"})
-        print(
-            json.dumps(fields | {"task_classes": names} | ({"data": data.as_read} if data else {}))
-        )
-    else:
-        print(summary.as_text(record, names))
-        if data:
-            print(summary.what_was_read(data.as_read))
+    _print_run(record, names, data.summary if data else None, arguments.json)
     if arguments.plot:
         summary.save_plot(record, names, arguments.plot)
 
 
+def _print_run(record: Record, names: list[list[str]], data: dict | None, as_json: bool) -> None:
+    if as_json:
+        fields = record.model_dump(mode="json", exclude={"probes"}) | {"task_classes": names}
+        print(json.dumps(fields | ({"data": data} if data else {})))
+        return
+    print(summary.as_text(record, names))
+    if data:
+        print(summary.what_was_read(data))
+
+
 def compare(arguments: Namespace) -> None:
-    from .._studies import comparison, reports
+    """Run several methods over seeds, and print their table."""
+    from ebmlib._experiments import comparison, reports
 
     keywords = ("data", "label", "layout", "device", "threads", "store", "jobs", "scheduler")
     settings = settings_of(arguments, *_FLAGS, *keywords, "seeds", "recompute")
@@ -77,9 +86,10 @@ def compare(arguments: Namespace) -> None:
     frame = comparison.compare(arguments.method, **settings)
     if arguments.json:
         print(frame.to_json(orient="records", indent=1, double_precision=15))
+    elif arguments.csv:
+        print(reports.as_csv(frame))
     else:
-        form = reports.as_csv if arguments.csv else reports.as_latex if arguments.latex else None
-        print((form or reports.as_text)(frame))
+        print(reports.as_latex(frame) if arguments.latex else reports.as_text(frame))
     if arguments.plot:
         reports.save_plot(frame, arguments.plot)
 
@@ -90,6 +100,7 @@ def _planned(arguments: Namespace) -> list[Job]:
 
 
 def sweep(arguments: Namespace) -> None:
+    """Run what the named experiments lack, or list it."""
     store, planned = Store(arguments.store), _planned(arguments)
     missing = [job for job in planned if not store.find(job.spec, job.probes)]
     cost = costs.in_words(costs.pace() * costs.total_seconds(job.spec for job in missing))
@@ -114,12 +125,14 @@ def sweep(arguments: Namespace) -> None:
 
 
 def status(arguments: Namespace) -> None:
+    """Count the experiments' done, missing and stale runs."""
     counts = count_states(_planned(arguments), Store(arguments.store))
     in_words = ", ".join(f"{number} {state}" for state, number in counts.items())
     print(json.dumps(counts) if arguments.json else f"Profile {arguments.profile}: {in_words}.")
 
 
 def claims(arguments: Namespace) -> None:
+    """Print the verdict on each published number and statement."""
     store = Store(arguments.store)
     found = cell_claims(store)
     if arguments.json:
@@ -128,21 +141,23 @@ def claims(arguments: Namespace) -> None:
     print(f"{'paper':10} table {'row':26} {'column':18} published measured seeds verdict")
     for claim in found:
         cell, mean = claim.cell, claim.result.mean
+        cause = f" (cause {claim.cause_status})" if claim.cause else ""
+        features = " (our convolutions)" if claim.result.entry.has_our_convolutions else ""
         print(
             f"{cell.paper:10} {cell.table:5} {cell.row:26} {cell.column:18} {cell.accuracy:9.2f} "
             f"{'-' if mean is None else format(mean, '.2f'):>8} "
             f"{len(claim.result.accuracies):5} {claim.verdict}{claim.result.warning}"
-            + f" (cause {claim.cause_status})" * bool(claim.cause)
-            + " (our convolutions)" * claim.result.entry.has_our_convolutions
+            f"{cause}{features}"
         )
     print()
     for statement in (*word_claims(store), *figure_claims(store)):
-        side = f", {statement.direction}" * (statement.verdict == "indicative")
+        side = f", {statement.direction}" if statement.verdict == "indicative" else ""
         print(f"{statement.text}: {statement.verdict}{side} ({statement.evidence})")
 
 
 def book(arguments: Namespace) -> None:
-    from . import site
+    """Execute the chapters and build the site."""
+    from ebmlib._reproduction import site
 
     page = site.build(
         arguments.chapters, arguments.profile, arguments.out, arguments.self_contained
@@ -151,7 +166,8 @@ def book(arguments: Namespace) -> None:
 
 
 def bench(arguments: Namespace) -> None:
-    from .bench import in_words, measure
+    """Time each case, and print it as soon as it ends."""
+    from ebmlib._reproduction.bench.cases import in_words, measure
 
     device, found = resolve_device(arguments.device), []
     with isolated(device, arguments.threads):
@@ -166,6 +182,7 @@ def bench(arguments: Namespace) -> None:
 
 
 def pretrain(arguments: Namespace) -> None:
+    """Train the CIFAR-100 convolutions, and write their weights."""
     path = arguments.out or data_folder() / pretraining.FILE_NAME
     device = resolve_device(arguments.device)
     if path.is_dir():

@@ -8,10 +8,11 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
-from .._base.errors import InputError
+from ebmlib._util.errors import InputError
 
 
 def settings_of(arguments: Namespace, *flags: str) -> dict[str, Any]:
+    """Those of these flags that were given, and what `--set` says."""
     settings = {name: value for name in flags if (value := getattr(arguments, name)) is not None}
     for assignment in arguments.set:
         name, equals, text = assignment.partition("=")

@@ -1,14 +1,14 @@
 """What several chapters use to get runs and show them. It serves the book, and changes with it."""
 
-from .._base.errors import count
-from .._data.datasets import mnist, octants
-from .._learning.streams import task_shares
-from .._papers.cells import cells
-from .._papers.results import Gap
-from .._runs import measures
-from ._chapter import Chapter
-from ._style import COLOURS, colour, panels
-from ._text import Markdown, plain, say, show, table
+from ebmlib._experiments import measures
+from ebmlib._experiments.datasets.dataset import mnist, octants
+from ebmlib._reproduction.cells import cells
+from ebmlib._reproduction.results import Gap
+from ebmlib._training.streams import task_shares
+from ebmlib._util.errors import count
+from ebmlib.book._chapter import Chapter
+from ebmlib.book._style import COLOURS, colour, panels
+from ebmlib.book._text import Markdown, plain, say, show, table
 
 __all__ = [
     "COLOURS",

@@ -12,30 +12,30 @@ import torch
 import yaml
 from pydantic import BaseModel, Field, ValidationError, create_model, field_validator
 
-from .._base.errors import EbmlibError, InputError, check_choice, count
-from .._base.host import tune_process
-from .._base.tensors import resolve_device
-from .._benchmarks.benchmark import BENCHMARKS
-from .._papers.experiments import Entry, changed, entries, jobs, smoke_for
-from .._papers.experiments.entry import without_spare_references
-from .._papers.results import Result, stored
-from .._runs import costs
-from .._runs.record import Record
-from .._runs.runner import run_on
-from .._runs.spec import (
+from ebmlib._experiments import costs
+from ebmlib._experiments.benchmarks import BENCHMARKS
+from ebmlib._experiments.record import Record
+from ebmlib._experiments.run import run
+from ebmlib._experiments.runner import find_or_train
+from ebmlib._experiments.spec import (
     RunSpec,
     benchmark_of,
-    explain,
     make_spec,
-    taking,
     task_names,
+    with_overrides,
     without_effect,
 )
-from .._runs.store import Store
-from .._studies.single import run
-from . import tables
-from ._style import use_style
-from ._text import Markdown, say, show
+from ebmlib._experiments.store import Store
+from ebmlib._reproduction.experiments import Entry, changed, entries, jobs, smoke_for
+from ebmlib._reproduction.experiments.entry import without_spare_references
+from ebmlib._reproduction.results import Result, stored
+from ebmlib._util.errors import EbmlibError, InputError, check_choice, count
+from ebmlib._util.isolation import tune_process
+from ebmlib._util.tensors import resolve_device
+from ebmlib._util.validation import explain
+from ebmlib.book import tables
+from ebmlib.book._style import use_style
+from ebmlib.book._text import Markdown, say, show
 
 
 class _Parameters(BaseModel):
@@ -149,7 +149,7 @@ class Chapter:
 
     def changes(self, method: str) -> dict[str, Any]:
         """What the parameters change in a run of this method. The run is charged to the budget."""
-        settings, _ = taking(self._scheduled({"method": method}), self.settings)
+        settings, _ = with_overrides(self._scheduled({"method": method}), self.settings)
         self.spend(costs.seconds(make_spec(**settings)), 1)
         return {name: settings[name] for name in settings.keys() - {"method"}}
 
@@ -190,24 +190,27 @@ class Chapter:
     def cost(self) -> Markdown:
         if not self._used:
             return say("This page uses no stored run.")
-        needs = " It needs CIFAR." * any(benchmark_of(spec).download for spec in self._used)
+        seconds = math.fsum(map(costs.seconds, self._used))
+        needs_cifar = any(benchmark_of(spec).download for spec in self._used)
+        needs = " It needs CIFAR." if needs_cifar else ""
         return say(
             f"This page uses {count(len(self._used), 'stored run')}. With `recompute`, training "
-            "them again "
-            f"takes about {costs.in_words(math.fsum(map(costs.seconds, self._used)))} on one "
-            f"core.{needs}"
+            f"them again takes about {costs.in_words(seconds)} on one core.{needs}"
         )
 
     def run_on_file(
         self, path: Path | str, label: str | None = None, **settings: Any
     ) -> tuple[Record, list[list[str]]]:
         """What `ebmlib run --data` does. Also returns the classes of each task."""
-        from .._own_data.readers import Source
+        from ebmlib._experiments.own_data import DataSource
 
-        spec, data = Source(path, label=label).prepare(**self._scheduled(settings) | self.settings)
+        source = DataSource(path, label=label)
+        spec, data = source.prepare(**self._scheduled(settings) | self.settings)
         if self.recompute or not self._store.find(spec):
             self.spend(costs.seconds(spec), 1)
-        record = run_on(spec, data, self.device, 1, self._store, self.recompute)
+        record = find_or_train(
+            spec, data, self._store, device=self.device, recompute=self.recompute
+        )
         return record, task_names(spec, data.classes)
 
     def _scheduled(self, settings: dict[str, Any]) -> dict[str, Any]:

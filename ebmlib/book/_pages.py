@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ._text import table
+from ebmlib.book._text import table
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -17,9 +17,9 @@ def _parameters(notebook: dict[str, Any]) -> str:
 
 def _section(name: str, notebook: dict[str, Any], address: str) -> str:
     about = notebook["metadata"]["ebmlib"]
-    install = (
-        f"pip install git+{address}" if address else "pip install .  # in a clone of the repository"
-    )
+    install = 'pip install ".[book]"  # in a clone of the repository'
+    if address:
+        install = f'pip install "ebmlib[book] @ git+{address}"'
     return f"""## Rerun this page
 
 <a href="../_sources/book/{name}.ipynb" download="{name}.ipynb">Download the notebook</a>, and

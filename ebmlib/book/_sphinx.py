@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ._pages import for_the_site
+from ebmlib.book._pages import for_the_site
 
 
 def _drop_thebe(app: Any, name: str, template: str, context: dict, tree: Any) -> None:

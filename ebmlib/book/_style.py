@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._runs.spec import RunSpec
-from .._runs.summary import BLUE
+from ebmlib._experiments.spec import RunSpec
+from ebmlib._experiments.summary import BLUE
 
 # From the colour-blind-safe palettes of Okabe and Ito, and of Tol.
 COLOURS = {

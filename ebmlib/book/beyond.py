@@ -2,11 +2,12 @@
 
 import torch
 
-from .._data.datasets import mnist
-from .._runs import measures
-from .._runs.approaches import BySums
-from .._runs.record import Record
-from ..methods import METHODS
+from ebmlib._config.build import build_learner
+from ebmlib._experiments.datasets.dataset import mnist
+from ebmlib._experiments.record import Record
+from ebmlib._experiments.spec import benchmark_of, uses_gradients
+from ebmlib._lda.streaming_lda import StreamingLDA
+from ebmlib.methods import METHODS
 
 _SHAPES = {"split-mnist": (28, 28), "permuted-mnist": (1024,), "cifar10": (3, 32, 32)}
 
@@ -14,9 +15,11 @@ _SHAPES = {"split-mnist": (28, 28), "permuted-mnist": (1024,), "cifar10": (3, 32
 def state_bytes(record: Record) -> int:
     """All that a learner must keep in order to go on learning."""
     spec = record.spec
-    if spec.optimiser:
+    if uses_gradients(spec):
         kept_data = mnist().x_train.nbytes if METHODS[spec.method].keeps_data else 0
-        return measures.state_bytes(record) + kept_data
+        return (record.state_bytes or 0) + kept_data
     shape = _SHAPES.get(spec.benchmark, _SHAPES["cifar10"])
-    features = BySums().learner(spec, shape, torch.device("meta")).features
-    return 8 * record.parameters + sum(t.nbytes for t in features.state_dict().values())
+    lda = build_learner(dict(spec), benchmark_of(spec).defaults, shape, torch.device("meta"))
+    assert isinstance(lda, StreamingLDA)
+    features = sum(tensor.nbytes for tensor in lda.features.state_dict().values())
+    return 8 * record.parameters + features

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._base.paths import EMBEDDED
-from .._data.datasets import mnist
-from .._runs.approaches import build_model
-from .._runs.spec import RunSpec
+from ebmlib._config.build import build_model
+from ebmlib._experiments.datasets.dataset import mnist
+from ebmlib._experiments.spec import RunSpec, benchmark_of
+from ebmlib._util.paths import EMBEDDED
 
 
 def digits(
@@ -25,10 +25,12 @@ def digits(
 
 
 def parameter_count(spec: RunSpec, inputs: int, classes: int) -> int:
-    model = build_model(spec, (inputs,))
+    """Of the spec's network, for this many inputs and classes."""
+    model = build_model(dict(spec), benchmark_of(spec).defaults, (inputs,))
     model.grow(classes)
     return sum(parameter.numel() for parameter in model.parameters())
 
 
 def stored_json(name: str) -> Any:
+    """A JSON file of the folder `data`."""
     return json.loads((EMBEDDED / name).read_text())

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from .._papers.experiments.printed import SAME_SCHEDULE
-from .._papers.results import Result
-from .._runs import summary
-from .._runs.record import Record
-from ._style import colour, panels
-from .tables import by_column, title
+from ebmlib._experiments import summary
+from ebmlib._experiments.record import Record
+from ebmlib._reproduction.experiments.derived import SAME_SCHEDULE
+from ebmlib._reproduction.results import Result
+from ebmlib.book._style import colour, panels
+from ebmlib.book.tables import by_column, title
 
 
 def _steps_beside(axes: Any, rows: Sequence[Result]) -> None:
@@ -27,7 +27,8 @@ def _steps_beside(axes: Any, rows: Sequence[Result]) -> None:
 
 def _label(result: Result) -> str:
     """The steps beside a reference already say whose schedule it has."""
-    return result.entry.row.removesuffix(SAME_SCHEDULE) + " (diverged)" * bool(result.warning)
+    name = result.entry.row.removesuffix(SAME_SCHEDULE)
+    return f"{name} (diverged)" if result.warning else name
 
 
 def _keys(shown: Sequence[Result]) -> list[Line2D]:
@@ -86,6 +87,7 @@ def comparison(results: Iterable[Result]) -> Figure:
 
 
 def by_task(record: Record, names: Sequence[Sequence[str]]) -> Figure:
+    """One run's accuracy on each task, when it was learned and at the end."""
     figure, ((axes,),) = panels(height=summary.plot_height(record))
     summary.draw(axes, record, names)
     return figure

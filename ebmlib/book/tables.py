@@ -7,15 +7,15 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.errors import count
-from .._benchmarks.benchmark import BENCHMARKS
-from .._papers import claims
-from .._papers.figure_claims import figure_claims
-from .._papers.results import Gap, Result
-from .._runs import summary
-from .._runs.record import Record
-from .._runs.store import Store
-from ._text import Markdown, plain, say, table
+from ebmlib._experiments import summary
+from ebmlib._experiments.benchmarks import BENCHMARKS
+from ebmlib._experiments.record import Record
+from ebmlib._experiments.store import Store
+from ebmlib._reproduction import claims
+from ebmlib._reproduction.figure_claims import figure_claims
+from ebmlib._reproduction.results import Gap, Result
+from ebmlib._util.errors import count
+from ebmlib.book._text import Markdown, plain, say, table
 
 _PLUS_MINUS = "\u00a0±\u00a0"  # never broken across lines
 _SIGNS = {
@@ -37,12 +37,14 @@ _CHAPTERS |= {"table6": "task_count", "margin-losses": "wake_sleep"}
 
 
 def title(column: str) -> str:
+    """A column's name, with its benchmark as prose writes it."""
     benchmark, comma, rest = column.partition(",")
     name = BENCHMARKS[benchmark].title if benchmark in BENCHMARKS else benchmark
     return name[0].upper() + name[1:] + comma + rest
 
 
 def by_column(results: Iterable[Result]) -> dict[str, list[Result]]:
+    """The results of each column, in their order."""
     columns: dict[str, list[Result]] = {}
     for result in results:
         columns.setdefault(result.entry.column, []).append(result)
@@ -50,6 +52,7 @@ def by_column(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 
 def by_row(results: Iterable[Result]) -> dict[str, list[Result]]:
+    """The results of each row, in their order."""
     rows: dict[str, list[Result]] = {}
     for result in results:
         rows.setdefault(result.entry.row, []).append(result)
@@ -57,6 +60,7 @@ def by_row(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 
 def mean_and_sd(values: ArrayLike, layout: str) -> str:
+    """As in 53.2 ± 3.2, with both numbers in this format."""
     numbers = np.asarray(values, dtype=float)
     if len(numbers) < 2:
         return format(numbers[0], layout) if len(numbers) else "–"
@@ -77,8 +81,9 @@ def _length(runs: Result | Gap) -> str:
 
 
 def schedule(result: Result) -> str:
+    """The seeds and steps behind a result, in words."""
     seeds = count(len(result.records), "seed")
-    steps = count(result.iters, "step") + " a task" * (result.entry.spec().tasks > 1)
+    steps = count(result.iters, "step") + (" a task" if result.entry.spec().tasks > 1 else "")
     return f"{seeds}, {steps}" + ("" if result.is_full else f", a {_length(result)} schedule")
 
 
@@ -101,6 +106,7 @@ def badge(verdict: str, direction: str = "") -> str:
 
 
 def verdict(result: Result) -> str:
+    """Empty for a result that is no printed cell, or that a reader's settings changed."""
     entry = result.entry
     if entry.cell is None or entry.is_changed or entry.spec().evaluation_limit:  # as in a smoke run
         return ""
@@ -121,10 +127,14 @@ def _cause(result: Result) -> str:
 
 def _ours(result: Result) -> str:
     """With its seeds and steps below it, which keeps a table narrow enough for a phone."""
-    steps = f"{result.iters:,} steps" + f", **{_length(result)}**" * (not result.is_full)
-    stand_in = "<br>†\u00a0our convolutions" * result.entry.has_our_convolutions
-    ran = f"<br><small>{count(len(result.records), 'seed')}, {steps}{stand_in}</small>"
-    return accuracy(result) + ran * bool(result.records)
+    if not result.records:
+        return accuracy(result)
+    details = f"{count(len(result.records), 'seed')}, {result.iters:,} steps"
+    if not result.is_full:
+        details += f", **{_length(result)}**"
+    if result.entry.has_our_convolutions:
+        details += "<br>†\u00a0our convolutions"
+    return f"{accuracy(result)}<br><small>{details}</small>"
 
 
 def comparison(results: Iterable[Result]) -> Markdown:
@@ -144,11 +154,9 @@ def comparison(results: Iterable[Result]) -> Markdown:
             rows.append([plain(result.entry.row), _ours(result), printed, _badge(result)])
         causes = [f"- **{plain(r.entry.row)}.** {cause}" for r in shown if (cause := _cause(r))]
         header = ["Method", "Ours", "Paper", "Verdict"]
-        parts += [
-            f"**{title(column)}**",
-            table(header, rows, "lrrl").text,
-            *["\n".join(causes)] * bool(causes),
-        ]
+        parts += [f"**{title(column)}**", table(header, rows, "lrrl").text]
+        if causes:
+            parts.append("\n".join(causes))
     return Markdown("\n\n".join(parts) or "This selection has no runs.")
 
 
@@ -166,6 +174,7 @@ def grid(results: Sequence[Result]) -> Markdown:
 
 
 def gap_in_words(gap: Gap | None) -> str:
+    """A lead, with its interval and seeds."""
     if gap is None:
         return "not run"
     interval = "95% interval {:+.2f} to {:+.2f}, ".format(*gap.interval) if gap.interval else ""
@@ -174,6 +183,7 @@ def gap_in_words(gap: Gap | None) -> str:
 
 
 def lead(first: Result, second: Result) -> str:
+    """The first result's lead over the second, in words."""
     return gap_in_words(Gap.between(first, second))
 
 
@@ -211,11 +221,13 @@ def measures(results: Iterable[Result], **columns: tuple[str, str]) -> Markdown:
 
 
 def numbers(rows: Mapping[str, Sequence[float]], heading: str, columns: Sequence[str]) -> Markdown:
+    """A table of named rows of numbers."""
     lines = [[plain(name), *(f"{value:.2f}" for value in rows[name])] for name in rows]
     return table([heading, *columns], lines)
 
 
 def by_task(record: Record, names: Sequence[Sequence[str]]) -> Markdown:
+    """One run's accuracy on each task."""
     if record.diverged:
         return say("This run diverged.")
     rows = [[plain(cell) for cell in row] for row in summary.rows(record, names)]
@@ -243,10 +255,8 @@ def distinct_tally(results: Sequence[Result]) -> str:
     rest = [result for result in distinct if result not in floor]
     return (
         f"They come from {len(distinct)} distinct runs. In {len(floor)} of those, ours and the "
-        "paper's "
-        "both lie at the floor of keeping only the last task, which a broken regulariser would "
-        "match too. "
-        f"Of the other {len(rest)}: {tally(rest)}."
+        "paper's both lie at the floor of keeping only the last task, which a broken regulariser "
+        f"would match too. Of the other {len(rest)}: {tally(rest)}."
     )
 
 
@@ -263,6 +273,7 @@ def _claims(beginnings: tuple[str, ...]) -> list[claims.WordClaim]:
 
 
 def claim(beginning: str) -> claims.WordClaim:
+    """The claim in words whose text begins like this."""
     return _claims((beginning,))[0]
 
 
@@ -276,10 +287,12 @@ def statements(*beginnings: str) -> Markdown:
 
 
 def all_cells() -> list[Result]:
+    """The stored result of every printed cell."""
     return [claim.result for claim in claims.cell_claims(Store(as_published=True))]
 
 
 def every_cell(results: Iterable[Result]) -> Markdown:
+    """The scoreboard: one row for each printed cell."""
     rows = [
         [
             f"[Table {'' if cell.paper == 'ebm' else 'S'}{cell.table}]"
@@ -298,19 +311,16 @@ def every_cell(results: Iterable[Result]) -> Markdown:
 
 def search(results: Iterable[Result]) -> Markdown:
     """Validation accuracy for each strength tried, the best in bold."""
-    groups: dict[str, list[Result]] = {}
-    for result in results:
-        groups.setdefault(result.entry.row, []).append(result)
     rows = []
-    for key, group in groups.items():
+    for key, group in by_row(results).items():
         benchmark, stream, method, objective = key.split("/")
         best = max(group, key=lambda result: result.mean or 0)
         tried = [f"{r.entry.column}:&nbsp;{accuracy(r)}" for r in group]
         tried[group.index(best)] = f"**{tried[group.index(best)]}**"
-        name = (
-            method
-            + ", agnostic" * (stream == "agnostic")
-            + ", EBM objective" * (objective == "ebm")
-        )
+        name = method
+        if stream == "agnostic":
+            name += ", agnostic"
+        if objective == "ebm":
+            name += ", EBM objective"
         rows.append([title(benchmark), name, best.iters, "; ".join(tried)])
     return table(["Benchmark", "Method", "Steps", "Value: accuracy"], rows, "llrl")

@@ -1,34 +1,48 @@
-"""The built-in methods, and the way to add one."""
+"""The built-in methods, one to a file, and the way to add one."""
 
-from ._ewc import EWC, OnlineEWC
-from ._lwf import LwF
-from ._mas import MAS
-from ._method import METHODS, Method, Recipe, register_method
-from ._regulariser import Regulariser
-from ._si import SI
+from ebmlib._util.errors import check_choice
+from ebmlib._util.parts import Registry
+from ebmlib.methods import _bgd, _ewc, _gaussian, _lwf, _mas, _plain, _si, _wake_sleep
+from ebmlib.methods._bgd import BGD
+from ebmlib.methods._ewc import EWC, OnlineEWC
+from ebmlib.methods._lwf import LwF
+from ebmlib.methods._mas import MAS
+from ebmlib.methods._method import Method
+from ebmlib.methods._regulariser import Regulariser
+from ebmlib.methods._si import SI
+from ebmlib.methods._wake_sleep import WakeSleep
 
-__all__ = ["Method", "Regulariser", "register_method"]
+__all__ = [
+    "BGD",
+    "EWC",
+    "MAS",
+    "SI",
+    "LwF",
+    "Method",
+    "OnlineEWC",
+    "Regulariser",
+    "WakeSleep",
+    "register_method",
+]
 
-# These strengths serve where data/strengths.json, the result of the search, has no entry.
-for _recipe in (
-    Recipe("cls", Regulariser),
-    Recipe("ewc", EWC, {"strength": 100.0}, needs_boundaries=True, cost=1.3),
-    Recipe("online-ewc", OnlineEWC, {"strength": 100.0, "decay": 1.0}, cost=1.3),
-    Recipe("si", SI, {"strength": 1.0, "damping": 0.1}, cost=1.5),
-    Recipe(
-        "lwf",
-        LwF,
-        {"temperature": 2.0, "distil_over": None},
-        revision=2,
-        needs_boundaries=True,
-        cost=1.4,
-    ),
-    Recipe("mas", MAS, {"strength": 0.01}, needs_boundaries=True, cost=1.3),
-    Recipe("bgd", Regulariser, prefers={"optimiser": "bgd", "lr": 1.0}),
-    Recipe("ebm", Regulariser, family="ebm"),
-    Recipe("ws-ebm", Regulariser, prefers={"wake": "square"}, family="ebm", cost=1.2),
-    Recipe("joint", Regulariser, needs_boundaries=True, keeps_data=True),
-    Recipe("gaussian", Regulariser, approach="sums"),
-):
-    METHODS.add(_recipe)
-METHODS.seal()
+METHODS = Registry(
+    "method",
+    _plain.CLASSIFIER,
+    _ewc.METHOD,
+    _ewc.ONLINE_METHOD,
+    _si.METHOD,
+    _lwf.METHOD,
+    _mas.METHOD,
+    _bgd.METHOD,
+    _plain.EBM,
+    _wake_sleep.METHOD,
+    _plain.JOINT,
+    _gaussian.METHOD,
+)
+
+
+def register_method(method: Method) -> Method:
+    """Make a method available by name, in this process and in the workers that it starts."""
+    check_choice("family", method.family, ("classifier", "ebm"))
+    METHODS.register(method)
+    return method

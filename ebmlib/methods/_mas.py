@@ -1,26 +1,36 @@
 """Memory aware synapses (Aljundi et al., 2018)."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from .._base.tensors import Batch, Labels
-from ._regulariser import Quadratic
+from ebmlib._training.importance import mean_gradient_magnitudes
+from ebmlib._util.parts import keyword_defaults
+from ebmlib._util.tensors import Batch, Labels
+from ebmlib._util.validation import NonNegative
+from ebmlib.methods._method import Method
+from ebmlib.methods._regulariser import Learner, QuadraticPenalty
 
-if TYPE_CHECKING:
-    from .._learning.learner import GradientLearner
 
+class MAS(QuadraticPenalty):
+    """Memory aware synapses: a weight matters as much as it moves the outputs' squared length."""
 
-class MAS(Quadratic):
-    """A weight matters as much as it moves the squared length of the outputs."""
+    def __init__(self, strength: NonNegative = 0.01) -> None:
+        super().__init__(strength)
 
-    def consolidate(self, learner: "GradientLearner", batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+        """Add this task's sensitivities to the importances."""
+
         def squared_length(x: Tensor, y: Labels) -> Tensor:
             return learner.score(learner.model.trunk(x), learner.seen).square().sum(1)
 
-        sensitivities = learner.mean_gradient_magnitude(squared_length, batches, power=1)
+        sensitivities = mean_gradient_magnitudes(
+            learner.model, squared_length, batches, learner.seen, power=1
+        )
         importances = self.importances(learner.parameters)
         for importance, sensitivity in zip(importances, sensitivities, strict=True):
             importance += sensitivity
         self.anchor_here(learner.parameters)
+
+
+METHOD = Method("mas", MAS, keyword_defaults(MAS), needs_boundaries=True)

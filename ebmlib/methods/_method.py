@@ -1,17 +1,14 @@
 """What a method is made of."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .._base.errors import check_choice
-from .._base.parts import Part, Registry
-from ._regulariser import Regulariser
+from ebmlib._util.parts import Part
+from ebmlib.methods._regulariser import Regulariser
 
 
-@dataclass(frozen=True)
-class Method:
-    """A named choice on each axis.
+class Method(Part):
+    """A regulariser with a name, and the defaults that go with it.
 
     Args:
         name: What `--method` and `RunSpec.method` call it.
@@ -22,36 +19,25 @@ class Method:
         revision: Raise it when the method's results change; its stored runs then count as stale.
     """
 
-    name: str
-    regulariser: Callable[..., Regulariser] = Regulariser
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    family: Literal["classifier", "ebm"] = "classifier"
-    needs_boundaries: bool = False
-    revision: int = 1
+    # Only built-in methods depart from these.
+    keeps_data = False  # it trains on all tasks so far
+    uses_gradients = True  # if not, `make` gives a learner of its own, in place of a regulariser
 
+    def __init__(
+        self,
+        name: str,
+        regulariser: Callable[..., Any] = Regulariser,
+        settings: Mapping[str, Any] = {},
+        family: Literal["classifier", "ebm"] = "classifier",
+        needs_boundaries: bool = False,
+        revision: int = 1,
+        *,
+        implies: Mapping[str, Any] = {},
+    ) -> None:
+        super().__init__(name, regulariser, settings, revision, implies)
+        self.family, self.needs_boundaries = family, needs_boundaries
 
-@dataclass(frozen=True, eq=False)
-class Recipe(Part):
-    """A method as runs see it. `make` gives its regulariser."""
-
-    family: str = "classifier"
-    needs_boundaries: bool = False
-    keeps_data: bool = False
-    approach: str = "gradients"
-    cost: float = 1  # of a step, over one with no regulariser
-
-
-METHODS: Registry[Recipe] = Registry("method", may_share_fields=True)
-
-
-def register_method(method: Method) -> Method:
-    """Make a method available by name, in this process and in the workers that it starts."""
-    check_choice("family", method.family, ("classifier", "ebm"))
-    METHODS.add(
-        Recipe(
-            *(method.name, method.regulariser, method.settings, method.revision),
-            family=method.family,
-            needs_boundaries=method.needs_boundaries,
-        )
-    )
-    return method
+    @property
+    def regulariser(self) -> Callable[..., Any]:
+        """What makes the method's `Regulariser`."""
+        return self.make

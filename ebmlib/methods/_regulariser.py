@@ -1,17 +1,34 @@
 """What protects earlier tasks."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from .._base.parts import NonNegative
-from .._base.state import Parameters, Stateful
-from .._base.tensors import Batch
+from ebmlib._training.state import Parameters, Stateful
+from ebmlib._util.tensors import Batch, Labels
+from ebmlib._util.validation import NonNegative, checked
+from ebmlib.models import EnergyModel
 
-if TYPE_CHECKING:
-    from .._learning.learner import GradientLearner
+
+class Learner(Protocol):
+    """What a regulariser's hooks may use of the `Trainer`, which documents each member."""
+
+    model: EnergyModel
+    parameters: dict[str, Tensor]
+    steps: int
+    tasks_ended: int
+    old_classes: Labels
+
+    @property
+    def seen(self) -> Labels: ...
+
+    def rows(self, labels: Labels) -> Labels: ...
+
+    def score(self, features: Tensor, labels: Labels) -> Tensor: ...
+
+    def fisher(self, batches: Iterable[Batch]) -> list[Tensor]: ...
 
 
 class Regulariser(Stateful):
@@ -20,11 +37,11 @@ class Regulariser(Stateful):
     Keep tensors in `state`, directly or through `slots`, and runs resume exactly.
     """
 
-    def loss_weight(self, learner: "GradientLearner") -> float:
+    def loss_weight(self, learner: Learner) -> float:
         """The factor on the batch's own loss."""
         return 1.0
 
-    def penalty(self, learner: "GradientLearner", x: Tensor, features: Tensor) -> Tensor | None:
+    def penalty(self, learner: Learner, x: Tensor, features: Tensor) -> Tensor | None:
         """A term to add to this batch's loss. `features` is the trunk's output for `x`."""
         return None
 
@@ -35,28 +52,32 @@ class Regulariser(Stateful):
     def after_step(self, parameters: Parameters, gradients: list[Tensor]) -> None:
         """Called after each update, with the gradients as they were before `pull`."""
 
-    def consolidate(self, learner: "GradientLearner", batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
         """Called when a task ends, with its batches; on an agnostic stream, before each update."""
 
 
-class Quadratic(Regulariser):
+class QuadraticPenalty(Regulariser):
     """The penalty `strength * sum(importance * (parameter - anchor) ** 2)`."""
 
     def __init__(self, strength: NonNegative) -> None:
         super().__init__()
-        self.strength = strength
+        self.strength = checked("strength", strength, NonNegative)
 
     def importances(self, parameters: Parameters) -> list[Tensor]:
+        """How much each weight matters to earlier tasks."""
         return self.slots("importance", parameters)
 
     def anchors(self, parameters: Parameters) -> list[Tensor]:
+        """The values towards which the weights are pulled."""
         return self.slots("anchor", parameters, fill=None)
 
     def anchor_here(self, parameters: Parameters) -> None:
+        """Move the anchors to the current weights."""
         for anchor, parameter in zip(self.anchors(parameters), parameters.values(), strict=True):
             anchor.copy_(parameter)
 
     def pull(self, parameters: Parameters, gradients: list[Tensor]) -> list[Tensor]:
+        """Add the penalty's gradient, `2 * strength * importance * (parameter - anchor)`."""
         pulled = []
         for parameter, gradient, importance, anchor in zip(
             parameters.values(),

@@ -1,39 +1,44 @@
 """Synaptic intelligence (Zenke et al., 2017)."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from .._base.parts import NonNegative, Positive
-from .._base.state import Parameters
-from .._base.tensors import Batch
-from ._regulariser import Quadratic
+from ebmlib._training.state import Parameters
+from ebmlib._util.parts import keyword_defaults
+from ebmlib._util.tensors import Batch
+from ebmlib._util.validation import NonNegative, Positive, checked
+from ebmlib.methods._method import Method
+from ebmlib.methods._regulariser import Learner, QuadraticPenalty
 
-if TYPE_CHECKING:
-    from .._learning.learner import GradientLearner
 
+class SI(QuadraticPenalty):
+    """Synaptic intelligence: a quadratic penalty whose importances come from the path of training.
 
-class SI(Quadratic):
-    """A weight matters as much as its movement lowered the loss, per squared distance moved."""
+    A weight matters as much as its movement lowered the loss, divided by the squared distance that
+    it moved plus `damping`.
+    """
 
-    def __init__(self, strength: NonNegative, damping: Positive) -> None:
+    def __init__(self, strength: NonNegative = 1.0, damping: Positive = 0.1) -> None:
         super().__init__(strength)
-        self.damping = damping
+        self.damping = checked("damping", damping, Positive)
         self._before: list[Tensor] = []
 
     def pull(self, parameters: Parameters, gradients: list[Tensor]) -> list[Tensor]:
+        """Add the penalty's gradient, and note the weights before they move."""
         self._before = [parameter.clone() for parameter in parameters.values()]
         return super().pull(parameters, gradients)
 
     def after_step(self, parameters: Parameters, gradients: list[Tensor]) -> None:
+        """Credit each weight with its share of this step's fall in the loss."""
         paths = self.slots("path", parameters)
         for path, gradient, before, parameter in zip(
             paths, gradients, self._before, parameters.values(), strict=True
         ):
             path.addcmul_(gradient, before.sub_(parameter))
 
-    def consolidate(self, learner: "GradientLearner", batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+        """Turn the task's credit into importance."""
         parameters = learner.parameters
         for parameter, path, importance, anchor in zip(
             parameters.values(),
@@ -46,3 +51,6 @@ class SI(Quadratic):
             importance.clamp_(min=0)  # a negative importance would push the weight away
             path.zero_()
         self.anchor_here(parameters)
+
+
+METHOD = Method("si", SI, keyword_defaults(SI))

@@ -11,12 +11,12 @@ from pydantic import PositiveFloat
 
 import ebmlib
 from ebmlib import EbmlibError
-from ebmlib._cli import repository, site
-from ebmlib._papers.experiments import changed, entries
-from ebmlib._papers.results import Result
-from ebmlib._papers.sweep import count_states, plan
-from ebmlib._runs import runner
-from ebmlib._runs.store import Store
+from ebmlib._experiments import runner
+from ebmlib._experiments.store import Store
+from ebmlib._reproduction import repository, site
+from ebmlib._reproduction.experiments import changed, entries
+from ebmlib._reproduction.results import Result
+from ebmlib._reproduction.sweep import count_states, plan
 from ebmlib.book import Chapter, tables
 
 DEFAULTS = {
@@ -64,7 +64,7 @@ def test_a_wrong_value_is_refused_by_name(name, value):
 
 
 def test_a_chapter_over_budget_stops_with_the_estimate(monkeypatch):
-    monkeypatch.setattr(runner, "Training", None)
+    monkeypatch.setattr(runner, "TrainingRun", None)
     chapter = Chapter(DEFAULTS | {"seeds": [101], "budget_minutes": 0.1})
     with pytest.raises(EbmlibError, match=r"4 runs to train, about \d+ .* budget_minutes is 0.1"):
         chapter.results("split-mnist", allow_gaps=True)
@@ -106,6 +106,19 @@ def test_the_build_refuses_an_unknown_chapter_and_spares_other_folders(tmp_path,
     (tmp_path / "html").mkdir()
     assert "of its own" in cli_error(capsys, "book", "--out", tmp_path)
     assert (tmp_path / "html").exists()
+
+
+def test_building_without_the_extra_says_how_to_get_it(tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "papermill", None)
+    assert 'pip install ".[book]"' in cli_error(capsys, "book", "--out", tmp_path)
+
+
+def test_a_sweep_of_everything_leaves_out_the_planned_seeds():
+    everything, planned = (
+        {job.spec for job in plan(names, "cpu")} for names in ([], ["planned-seeds"])
+    )
+    assert {spec.seed for spec in planned} == {0, 1, 2}
+    assert planned & everything and planned - everything
 
 
 def test_the_manuals_new_method_runs_and_differs_from_plain_training(store):

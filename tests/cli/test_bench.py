@@ -3,7 +3,7 @@
 import pytest
 from helpers import cli_error, cli_json
 
-from ebmlib._cli import bench
+from ebmlib._reproduction.bench import cases as bench
 
 
 def test_ratios_come_with_their_spread(capsys, monkeypatch):

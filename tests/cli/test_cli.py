@@ -11,7 +11,7 @@ from helpers import cli_error, cli_json
 
 from ebmlib import RunSpec
 from ebmlib._cli import main
-from ebmlib._runs import runner
+from ebmlib._experiments import runner
 
 RUN = ["run", "--benchmark", "octants", "--method", "ebm", "--iters", "4"]
 
@@ -74,7 +74,7 @@ def test_the_table_on_a_terminal_follows_a_progress_bar():
     ],
 )
 def test_bad_input_gives_one_message_before_any_training(arguments, message, capsys, monkeypatch):
-    monkeypatch.setattr(runner, "Training", None)
+    monkeypatch.setattr(runner, "TrainingRun", None)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert message in cli_error(capsys, *RUN, *arguments)
 

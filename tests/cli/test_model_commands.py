@@ -14,17 +14,17 @@ import pandas as pd
 import pytest
 import timm
 import torch
-from helpers import cli_error, cli_json
+from helpers import CPU, cli_error, cli_json
 from PIL import Image
 from sklearn.datasets import load_sample_image, load_wine
 
 import ebmlib
 from ebmlib import ContinualClassifier
-from ebmlib._base.paths import EMBEDDED
-from ebmlib._benchmarks import on_backbone
 from ebmlib._cli import main
-from ebmlib._data import backbones
-from ebmlib._data.datasets import mnist
+from ebmlib._experiments.benchmarks import on_backbone
+from ebmlib._experiments.datasets.dataset import mnist
+from ebmlib._inputs import backbones
+from ebmlib._util.paths import EMBEDDED
 
 BACKBONE = "resnet18.a1_in1k@64"
 # Crops of the two photographs that come with scikit-learn: the photo, and a corner.
@@ -103,7 +103,9 @@ def test_features_are_timms_own_from_paths_images_and_pixels(photos):
     assert torch.equal(stream, torch.get_rng_state())
     batch, pixels = torch.stack(list(map(transform, images))), np.stack(images)
     for given in (paths, list(map(str, paths)), images, pixels, np.moveaxis(pixels, 3, 1) / 255):
-        np.testing.assert_allclose(model._fitted.read(given), network(batch).detach(), atol=1e-4)
+        np.testing.assert_allclose(
+            model._fitted.preprocessor.read(given, CPU), network(batch).detach(), atol=1e-4
+        )
     module = model.to_module()
     assert torch.equal(module.preprocess(paths), batch)
     assert torch.export.export(module, (batch,)).module()(batch).argmax(1).tolist() == [0, 1, 2, 3]
@@ -151,11 +153,11 @@ def test_runs_and_comparisons_take_a_backbone(photos, tmp_path, capsys, monkeypa
     rows = cli_json(capsys, "compare", *flags, "--method", "gaussian", "joint", "--iters", 20)
     assert [row["accuracy"] for row in rows] == [100, 100]
 
-    few = ebmlib._data.datasets.Dataset(
+    few = ebmlib._experiments.datasets.dataset.Dataset(
         *(a[:150] for a in list(vars(mnist()).values())[:4]), mnist().classes
     )
-    monkeypatch.setattr("ebmlib._benchmarks.mnist.mnist", lambda: few)
-    monkeypatch.setattr("ebmlib._data.sources._KNOWN", {})
+    monkeypatch.setattr("ebmlib._experiments.benchmarks.mnist.mnist", lambda: few)
+    monkeypatch.setattr("ebmlib._util.file_versions._KNOWN", {})
     monkeypatch.setattr(on_backbone, "_PIECE", 100)
     assert ebmlib.run(ebmlib.RunSpec(method="gaussian", backbone=BACKBONE)).accuracy > 60
     monkeypatch.setattr(backbones.Backbone, "features", None)  # they are on disk now

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 from helpers import (
-    CPU,
     VARIANTS,
     assert_same_state,
     batch,
+    build_learner,
+    build_model,
     cross_entropy,
     learn_task,
     learner_for,
@@ -25,9 +26,8 @@ from torch import nn
 from torch.nn import functional as F
 
 import ebmlib
-from ebmlib._learning.updaters import SGD
-from ebmlib._runs.approaches import build_learner, build_model
-from ebmlib._runs.probes import PROBES
+from ebmlib._experiments.probes import PROBES
+from ebmlib._training.optimisers import SGD
 from ebmlib.methods._si import SI
 
 
@@ -36,7 +36,7 @@ def assert_step_descends(learner, x, y, literal_loss):
     parameters = list(learner.parameters.values())
     gradients = torch.autograd.grad(literal_loss, parameters)
     expected = [
-        p.detach() - learner.updater.lr * g for p, g in zip(parameters, gradients, strict=True)
+        p.detach() - learner.optimiser.lr * g for p, g in zip(parameters, gradients, strict=True)
     ]
     learner.step(x, y)
     torch.testing.assert_close(snapshot(learner), expected, rtol=1e-9, atol=1e-12)
@@ -99,7 +99,7 @@ def test_si_path_integral_on_a_quadratic():
 
 def test_si_with_new_classes_equals_the_literal_penalty():
     learner = learner_for(method="si", optimiser="sgd", lr=0.05, strength=0.7)
-    learner.meet(np.array([0, 1]))
+    learner.add_labels(np.array([0, 1]))
     start = snapshot(learner)
     paths = [torch.zeros_like(tensor) for tensor in start]
     for step in range(5):
@@ -147,7 +147,7 @@ def test_consolidating_at_every_step_does_pull(method):
 
 @pytest.mark.parametrize("settings", VARIANTS, ids=name_of)
 def test_probes_change_nothing(settings, monkeypatch):
-    monkeypatch.setattr("ebmlib._runs.probes._SAMPLES", 20)
+    monkeypatch.setattr("ebmlib._experiments.probes._SAMPLES", 20)
     probes = [name for name, probe in PROBES.items() if probe.needs in (None, "gradients")]
     plain, probed = training(**settings), training(probes=probes, **settings)
     assert results(plain.finish()) | {"probes": 0} == results(probed.finish()) | {"probes": 0}
@@ -160,7 +160,7 @@ def test_measuring_changes_no_weight_or_batchnorm_buffer(settings):
     spec = tiny_spec(precision="float64", **settings)
     model = build_model(spec, (5,))
     model.trunk.append(nn.BatchNorm1d(12))
-    learner = build_learner(spec, model, CPU)
+    learner = build_learner(spec, (5,), model=model)
     x, y = learn_task(learner, [0, 1])
     before = copy.deepcopy(learner.state())
     learner.fisher([(x, y)])
@@ -194,7 +194,7 @@ def test_regularisers_beat_plain_training_when_permutations_share_labels():
 
 def test_si_adds_up_its_tasks_counts_only_the_loss_and_stays_positive():
     learner = learner_for(method="si", lr=0.3, strength=0.5)
-    learner.meet(np.arange(4))
+    learner.add_labels(np.arange(4))
     omegas, clamped = [torch.zeros_like(tensor) for tensor in snapshot(learner)], False
     for labels in ([0, 1], [2, 3], [0, 3]):
         start, paths = snapshot(learner), [torch.zeros_like(omega) for omega in omegas]

@@ -1,1 +1,0 @@
-"""What every layer shares: errors, random streams, devices, files, kernels and named parts."""

@@ -1,1 +1,0 @@
-"""Data sets, the frozen convolutions, and how samples are cut into tasks."""

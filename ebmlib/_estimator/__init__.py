@@ -1,0 +1,1 @@
+"""The scikit-learn estimator. Start at `classifier.ContinualClassifier`."""

@@ -1,0 +1,1 @@
+"""Benchmark runs, from a `RunSpec` to a stored `Record`. Start at `run.run`."""

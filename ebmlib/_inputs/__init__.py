@@ -1,0 +1,1 @@
+"""A user's files and arrays. Start at `loading.load` and `preprocessor.Preprocessor`."""

@@ -1,0 +1,1 @@
+"""Streaming linear discriminant analysis, the learner of the method `gaussian`."""

@@ -1,1 +1,0 @@
-"""The one training step with its parts, and the learner that only sums."""

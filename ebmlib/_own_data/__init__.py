@@ -1,1 +1,0 @@
-"""A user's files and arrays, and the estimator."""

@@ -1,1 +1,0 @@
-"""From the papers' tables to runs, and from runs to verdicts."""

@@ -1,0 +1,1 @@
+"""`ebmlib bench`: the speed and memory of this library, beside references."""

@@ -1,0 +1,1 @@
+"""What the `Trainer` is built from: streams, replay, optimisers and CUDA graphs."""

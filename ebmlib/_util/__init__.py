@@ -1,0 +1,1 @@
+"""Errors, files, devices, random streams and other tools that know nothing of learning."""
