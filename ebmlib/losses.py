@@ -1,7 +1,8 @@
 """Losses on energies.
 
 Each takes `[batch, candidates]` energies with the true label in column 0, and returns one loss
-per sample. The margin losses compare it with one negative, in column 1.
+per sample. The margin losses compare it with one negative, in column 1. Equations are numbered
+as in the EBM paper, by Li, Du, van de Ven and Mordatch.
 """
 
 from collections.abc import Callable, Mapping

@@ -64,6 +64,11 @@ def _one_other(y: Labels, pool: Labels, rng: np.random.Generator) -> Labels:
     return pool[place + copies * (place >= first)][:, None]
 
 
+def _labels_in(y: Labels) -> Labels:
+    """`np.unique`, without its sort."""
+    return np.bincount(y).nonzero()[0]
+
+
 def _all_seen(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
     """Every other label so far. With the likelihood, this is a classifier's cross-entropy."""
     return _all_others(y, seen)
@@ -71,12 +76,12 @@ def _all_seen(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
 
 def _all_in_batch(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
     """Every other label of this batch."""
-    return _all_others(y, np.bincount(y).nonzero()[0])
+    return _all_others(y, _labels_in(y))
 
 
 def _one_in_batch(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
-    """The papers' choice: one other label of this batch, so that old labels are left alone."""
-    return _one_other(y, np.bincount(y).nonzero()[0], rng)
+    """The papers' choice: one other label of this batch, so that old labels stay out of the loss."""
+    return _one_other(y, _labels_in(y), rng)
 
 
 def _one_by_frequency(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:

@@ -48,9 +48,11 @@ _EVALUATION_BATCH = 500
 
 
 class Trainer:
-    """Trains an `EnergyModel` on one task after another. The defaults are the papers' EBM.
+    """Trains an `EnergyModel` on one task after another.
 
-    Labels are whole numbers from 0, and the model grows when a new one arrives.
+    Labels are whole numbers from 0, and the model grows when a new one arrives. The defaults are
+    the papers' objective, whatever the model: the true label competes with one other label of its
+    batch. For an ordinary classifier's cross-entropy, pass `negatives="all-seen"`.
 
     Args:
         model: It is moved to the device, and trained in place.
@@ -63,11 +65,11 @@ class Trainer:
         seed: Of the order of samples, the negatives and dropout.
         device: `auto`, `cpu` or `cuda`.
         batch_size: Samples per step of `train_task`.
-        optimiser: `adam`, `sgd`, or a `methods.BGD`.
+        optimiser: `adam`, `sgd`, or `methods.BGD()` for Bayesian gradient descent.
         memory: Keep this many samples, and replay as many beside each batch as it has.
         fallback: The negative for a batch of a single class: the most `recent` other label, any
-            label `seen`, or a `fake` one. Fake labels take the model's first rows, so that only
-            the trainer's own `energies` and `predict` number the classes as you do.
+            label `seen`, or a `fake` one that no class has. The model then keeps that one in its
+            first row, so use the trainer's `energies` and `predict`, and not the model's.
         loss_schedule: A `methods.WakeSleep`, which changes the loss from step to step.
         task_boundaries: If False, the regulariser consolidates at every step, as on the papers'
             boundary-agnostic stream.
@@ -120,9 +122,11 @@ class Trainer:
 
         self.steps = self.tasks_ended = self._task_start = 0
         self.old_classes: Labels = np.empty(0, dtype=np.int64)
-        self._last_seen: Labels = np.empty(0, dtype=np.int64)  # each label's last step, or -1
+        # The last step at which each label came with new data, or -1.
+        self._last_seen: Labels = np.empty(0, dtype=np.int64)
         uses_fake = self.objective.fallback == "fake"
         self._fake_labels = max(int(uses_fake), self.loss_schedule.fake_labels)
+        # These names seed random streams, so changing one would change results.
         self._negatives_rngs = StepStreams("negatives")
         self._seeder = StepSeeder("own parts, step") if seed_layers else None
         self._graphs: Graphs | None = None
@@ -133,67 +137,74 @@ class Trainer:
     def step(self, x: Any, y: Any) -> Tensor | None:
         """Learn from one batch of inputs and labels, and return its loss.
 
-        While only one label has been seen there is nothing to contrast it with. The weights then
-        stay as they are, and the loss is None.
+        While only one label has been seen there is no negative, unless `fallback` is `fake`. The
+        weights then stay as they are, and the loss is None.
         """
         with isolated(self.device):
             self._find_parameters()
             x, y = as_batch(x, y, self._a_weight)
-            return self._seeded_step(x, y, sample_ids=(self.steps << 24) + np.arange(len(y)))
+            # The replay buffer tells samples apart by these. Here each one counts as new.
+            sample_ids = (self.steps << 24) + np.arange(len(y))
+            return self._seeded_step(x, y, sample_ids)
 
     def _step(self, x: Tensor, y: Labels, sample_ids: Labels) -> Tensor | None:
+        """By default there is no replay buffer, and the schedule and the regulariser do nothing."""
         # 1. The batch, with stored samples beside it if there is a replay buffer.
         self.add_labels(y)
         if self.replay_buffer:
             x, y = self.replay_buffer.mix(x, y, sample_ids, self.steps)
 
-        # 2. The negatives. Candidates are [batch, 1 + negatives], with the true label first.
+        # 2. The negatives: by default, one other label of this batch for each sample.
         objective = self.loss_schedule.objective_at(self.steps - self._task_start, self.objective)
         rng = self._negatives_rngs.take(self.seed, self.steps)
-        candidates = objective.candidates(y, self._last_seen, rng)
-        if candidates.shape[1] == 1:
+        candidates = objective.candidates(y, self._last_seen, rng)  # [batch, true + negatives]
+        if candidates.shape[1] == 1:  # no other label exists yet
             self.steps += 1
             return None
 
-        # 3 to 5. Energies, loss and gradients. Adam asks for them once, and BGD at several weights.
-        differentiate = partial(self._differentiate_or_replay, objective, x, candidates)
+        # 3 to 5 are in `_differentiate`, below. Adam calls it once, and BGD at several weights.
+        differentiate = partial(self._differentiate, objective.loss_per_sample, x, candidates)
+        if self._graphs:
+            differentiate = partial(self._differentiate_by_graph, objective, x, candidates)
         loss, gradients = self.optimiser.gradients(
             self.parameters, differentiate, self.seed, self.steps, len(y)
         )
 
-        # 6. The update. A quadratic penalty adds its gradient here, without autograd.
+        # 6. The update. `pull` adds the gradient of a penalty on the weights, such as EWC's.
         with torch.no_grad():
             regularised = self.regulariser.pull(self.parameters, gradients)
             if not self.task_boundaries:
-                # After the update, the anchor would equal the weights and never pull at all.
+                # Before the update, so that the weights then differ from those just remembered.
                 self.regulariser.consolidate(self, [(x, y)])
             self.optimiser.apply(self.parameters, regularised)
             self.regulariser.after_step(self.parameters, gradients)
         self.steps += 1
         return loss
 
-    def _differentiate(self, losses: Loss, x: Tensor, candidates: Labels) -> LossAndGradients:
+    def _differentiate(
+        self, loss_per_sample: Loss, x: Tensor, candidates: Labels
+    ) -> LossAndGradients:
         with torch.autocast(x.device.type, torch.bfloat16) if self.bfloat16 else nullcontext():
             # 3. The energies.
             features = self.model.trunk(x)  # [batch, width]
-            energies = self.score(features, candidates)  # [batch, 1 + negatives]
+            energies = self.score(features, candidates)  # [batch, true + negatives]
 
-            # 4. The loss.
-            loss = losses(energies).mean()
+            # 4. The loss. A regulariser such as LwF may add a penalty, and weigh the two.
+            loss = loss_per_sample(energies).mean()
             penalty = self.regulariser.penalty(self, x, features)
         weight = self.regulariser.loss_weight(self)
-        if torch.is_tensor(weight) or weight != 1:
+        if weight != 1:
             loss = weight * loss
         if penalty is not None:
             loss = loss + penalty
 
-        # 5. The backward pass.
+        # 5. The backward pass. Gradients come back as a list, so there is no `.grad` to clear.
         return loss.detach(), gradients_of(loss, self.parameters.values())
 
     def score(self, features: Tensor, labels: Labels) -> Tensor:
         """Differentiable energies of these labels, from the trunk's features."""
-        energies = self.model.score(features, self.rows(labels))
-        if self.loss_schedule.is_bounded:
+        energies = self.model.score(features, self.model_labels(labels))
+        if self.loss_schedule.is_bounded:  # one reading of wake-sleep keeps energies above zero
             energies = functional.softplus(energies)
         return energies.float() if self.bfloat16 else energies
 
@@ -254,14 +265,14 @@ class Trainer:
         self.old_classes = self.seen
 
     def fisher(self, batches: Iterable[Batch]) -> list[Tensor]:
-        """Eq. 8: the mean squared per-sample gradient of the loss, for each parameter."""
+        """The diagonal Fisher information: each weight's mean squared per-sample gradient."""
         rng = random_stream(self.seed, "fisher", self.steps)
 
         def losses(x: Tensor, y: Labels) -> Tensor:
             candidates = self.objective.candidates(y, self._last_seen, rng)
             energies = self.score(self.model.trunk(x), candidates)
             has_negatives = candidates.shape[1] > 1
-            return self.objective.losses(energies) if has_negatives else 0 * energies[:, 0]
+            return self.objective.loss_per_sample(energies) if has_negatives else 0 * energies[:, 0]
 
         return mean_gradient_magnitudes(self.model, losses, batches, self.seen, power=2)
 
@@ -272,7 +283,7 @@ class Trainer:
     # ---- Prediction
 
     def predict(self, x: Any) -> Tensor:
-        """Eq. 7: each input's label of lowest energy, among those seen. It is on `x`'s device."""
+        """Each input's label of lowest energy, among those seen. It is on `x`'s device."""
         energies = self.energies(x)
         labels = to_device(self.seen, self.device)[energies.argmin(dim=1)]
         return labels.to(x.device if torch.is_tensor(x) else "cpu")
@@ -311,8 +322,8 @@ class Trainer:
         if self.replay_buffer:
             self.replay_buffer.forget(labels)
 
-    def rows(self, labels: Labels) -> Labels:
-        """The model's numbers for these labels. They differ only if fake labels come first."""
+    def model_labels(self, labels: Labels) -> Labels:
+        """Fake labels are negative, and a model's start at 0. So with them, all move up."""
         return labels + self._fake_labels if self._fake_labels else labels
 
     def _grow(self, classes: int) -> None:
@@ -416,22 +427,23 @@ class Trainer:
     # ---- What wraps the step
 
     def _seeded_step(self, x: Tensor, y: Labels, sample_ids: Labels) -> Tensor | None:
+        """`_step`, with any dropout drawn from the seed."""
         if self._seeder:
             return self._seeder.call(self.seed, self.steps, self._step, x, y, sample_ids)
         return self._step(x, y, sample_ids)
 
-    def _differentiate_or_replay(
+    def _differentiate_by_graph(
         self, objective: Objective, x: Tensor, candidates: Labels
     ) -> LossAndGradients:
-        if self._graphs is None:
-            return self._differentiate(objective.losses, x, candidates)
+        """`_differentiate`, from a recording of its GPU kernels where there is one."""
+        assert self._graphs
         # A new label replaces the class tables, and a boundary the regulariser's tensors.
         state = (self.seen.tobytes(), self.tasks_ended)
-        return self._graphs.replay(self._differentiate, objective, x, candidates, state)
+        return self._graphs.differentiate(self._differentiate, objective, x, candidates, state)
 
     @contextmanager
     def cuda_graphs(self) -> Iterator[None]:
-        """On a GPU, replay gradients from CUDA graphs. Only steps may change the trainer here."""
+        """On a GPU, take gradients from CUDA graphs. Only steps may change the trainer here."""
         # A graph freezes Python's decisions, which is safe for built-in parts alone. It also scores
         # every label of the batch for each sample, which is expensive after an early gate.
         is_suitable = not (self._seeder or self.bfloat16 or isinstance(self.model, EarlyGate))

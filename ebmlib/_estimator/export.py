@@ -19,7 +19,7 @@ class _TrainerEnergies(nn.Module):
 
     def __init__(self, trainer: Trainer) -> None:
         super().__init__()
-        self.network, self.rows = copy.deepcopy(trainer.model), trainer.rows(trainer.seen)
+        self.network, self.rows = copy.deepcopy(trainer.model), trainer.model_labels(trainer.seen)
         self.bound = nn.Softplus() if trainer.loss_schedule.is_bounded else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:

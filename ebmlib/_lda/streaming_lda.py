@@ -161,7 +161,7 @@ class StreamingLDA:
             band += product(deviations[:stop], deviations[stop - height : stop]).T
 
     def _settle(self) -> None:
-        """Add the waiting rows, and drop all that was derived from the sums."""
+        """Add the waiting rows, and drop all that was derived from the means and the scatter."""
         with _solving:
             if self._waiting:
                 self._add_to_scatter(torch.stack(self._waiting))
@@ -237,7 +237,7 @@ class StreamingLDA:
         return torch.cat([part.to(self.dtype) for part in parts])
 
     def margins_left_out(self, x: Tensor, y: Labels) -> Tensor:
-        """Energies less the true label's, as if each of these samples were not in the sums.
+        """Energies less the true label's, as if each of these samples had not been added.
 
         Sherman and Morrison's identity takes it out. Each of their classes needs a second sample.
         """

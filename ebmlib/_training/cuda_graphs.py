@@ -64,15 +64,15 @@ class Graphs:
     def __init__(self) -> None:
         self._entry = lru_cache(_KEYS_KEPT)(lambda key: _Entry())
 
-    def replay(
+    def differentiate(
         self,
-        differentiate: Differentiate,
+        by_autograd: Differentiate,
         objective: Objective,
         x: Tensor,
         candidates: Labels,
         state: Hashable,
     ) -> LossAndGradients:
-        """The result of `differentiate`, from a graph once a step of this kind is common.
+        """The result of `by_autograd`, from a graph once a step of this kind is common.
 
         A graph freezes all but the values in its tensors. So it scores every label of the batch for
         each sample, and a tensor of columns picks the candidates. `state` must change whenever
@@ -84,13 +84,13 @@ class Graphs:
         entry = self._entry((objective, state, present.tobytes(), x.shape, candidates.shape))
         entry.calls += 1
         if entry.calls <= _CALLS_BEFORE_RECORDING:
-            return differentiate(objective.losses, x, candidates)
+            return by_autograd(objective.loss_per_sample, x, candidates)
 
         def recordable(x: Tensor, columns: Tensor) -> LossAndGradients:
             def losses(energies: Tensor) -> Tensor:
-                return objective.losses(energies.gather(1, columns))
+                return objective.loss_per_sample(energies.gather(1, columns))
 
-            return differentiate(losses, x, np.tile(present, (len(x), 1)))
+            return by_autograd(losses, x, np.tile(present, (len(x), 1)))
 
         columns = to_device(places, x.device)
         if entry.graph is None:

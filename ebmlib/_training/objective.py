@@ -19,7 +19,7 @@ FAKE_LABEL = -1  # labels below zero belong to no class
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss, a strategy for negatives, and Section 4.1's way out of a batch with one class.
+    """A loss, a strategy for negatives, and the EBM paper's way out of a batch with one class.
 
     Such a batch holds no other label. Its `fallback` is the most `recent` other label, any label
     `seen` so far, or a `fake` one. A strategy that looks beyond the batch needs none.
@@ -54,19 +54,26 @@ class Objective:
         `last_seen` has the last step at which each label occurred, or -1.
         """
         seen = (last_seen >= 0).nonzero()[0]
-        if self.fallback is None or (y != y[0]).any():
-            negatives = self.negatives(y, seen, rng)
-        elif self.fallback == "fake":
-            negatives = np.full((len(y), 1), FAKE_LABEL)
-        elif not len(others := seen[seen != y[0]]):
-            return y[:, None]
-        elif self.fallback == "recent":
-            negatives = np.full((len(y), 1), others[last_seen[others].argmax()])
+        if self.fallback and (y == y[0]).all():
+            negatives = self._for_a_single_class(y, seen, last_seen, rng)
         else:
-            negatives = one_other(y, seen, rng)
+            negatives = self.negatives(y, seen, rng)
         return np.concatenate([y[:, None], negatives], axis=1)
 
-    def losses(self, energies: Tensor) -> Tensor:
+    def _for_a_single_class(
+        self, y: Labels, seen: Labels, last_seen: Labels, rng: np.random.Generator
+    ) -> Labels:
+        if self.fallback == "fake":
+            return np.full((len(y), 1), FAKE_LABEL)
+        others = seen[seen != y[0]]
+        if not len(others):
+            return np.empty((len(y), 0), dtype=np.int64)
+        if self.fallback == "seen":
+            return one_other(y, seen, rng)
+        most_recent = others[last_seen[others].argmax()]  # on a tie, the lowest label
+        return np.full((len(y), 1), most_recent)
+
+    def loss_per_sample(self, energies: Tensor) -> Tensor:
         """`[batch]` losses, from the candidates' energies."""
         if hasattr(self.negatives, "select"):  # a strategy that chooses after scoring
             energies = self.negatives.select(energies)

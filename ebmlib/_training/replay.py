@@ -19,7 +19,7 @@ def _priorities(seed: int, sample_ids: Labels) -> Labels:
 
 
 class ReplayBuffer:
-    """ReplayBuffer sampling: it keeps the samples of lowest random priority, a uniform choice.
+    """Reservoir sampling: it keeps the samples of lowest random priority, a uniform choice.
 
     A sample draws the same priority in every pass, so it is never held twice.
     """

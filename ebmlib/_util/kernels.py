@@ -77,7 +77,13 @@ def gradients_of(loss: Tensor, parameters: Iterable[Tensor]) -> list[Tensor]:
     """`torch.autograd.grad` of one number. A parameter that it does not depend on gets zeros."""
     inputs = tuple(parameters)
     found = _engine_run_backward(
-        (loss,), (torch.ones_like(loss),), False, False, inputs, True, accumulate_grad=False
+        (loss,),
+        grad_tensors=(torch.ones_like(loss),),
+        keep_graph=False,
+        create_graph=False,
+        inputs=inputs,
+        allow_unreachable=True,
+        accumulate_grad=False,
     )
     return [
         torch.zeros_like(parameter) if gradient is None else gradient

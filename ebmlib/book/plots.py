@@ -21,7 +21,7 @@ def _steps_beside(axes: Any, rows: Sequence[Result]) -> None:
     edge = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
     axes.annotate("Steps", (1, -0.6), (34, 4), **edge, **quiet, annotation_clip=False)
     for row, result in enumerate(rows):
-        steps = "†" * result.entry.has_our_convolutions + f"{result.iters:,}"
+        steps = ("†" if result.entry.has_our_convolutions else "") + f"{result.iters:,}"
         axes.annotate(steps, (1, row), (34, 0), va="center", **edge, **quiet)
 
 

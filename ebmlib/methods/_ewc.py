@@ -9,7 +9,7 @@ from ebmlib._util.parts import keyword_defaults
 from ebmlib._util.tensors import Batch
 from ebmlib._util.validation import NonNegative, checked
 from ebmlib.methods._method import Method
-from ebmlib.methods._regulariser import Learner, QuadraticPenalty
+from ebmlib.methods._regulariser import QuadraticPenalty, TrainerView
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -24,7 +24,7 @@ class EWC(QuadraticPenalty):
     def __init__(self, strength: NonNegative = 100.0) -> None:
         super().__init__(checked("strength", strength, NonNegative) / 2)
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: TrainerView, batches: Iterable[Batch]) -> None:
         """Merge this task's penalty into the earlier ones."""
         parameters = learner.parameters
         for parameter, fisher, importance, anchor in zip(
@@ -45,7 +45,7 @@ class OnlineEWC(EWC):
         super().__init__(strength)
         self.decay = checked("decay", decay, _Share)
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: TrainerView, batches: Iterable[Batch]) -> None:
         """Add this task's Fisher to the faded earlier ones."""
         importances = self.importances(learner.parameters)
         for importance, fisher in zip(importances, learner.fisher(batches), strict=True):

@@ -14,7 +14,7 @@ from ebmlib._util.parts import keyword_defaults
 from ebmlib._util.tensors import Batch
 from ebmlib._util.validation import Positive, checked
 from ebmlib.methods._method import Method
-from ebmlib.methods._regulariser import Learner, Regulariser
+from ebmlib.methods._regulariser import Regulariser, TrainerView
 from ebmlib.models import EnergyModel
 
 _Over = Literal["old"] | None
@@ -35,16 +35,18 @@ class LwF(Regulariser):
         self._teacher: EnergyModel | None = None
         self._teachers_state: dict[str, Tensor] | None = None
 
-    def loss_weight(self, learner: Learner) -> float:
+    def loss_weight(self, learner: TrainerView) -> float:
         """1 / t in task t."""
         return 1 / (learner.tasks_ended + 1)
 
-    def penalty(self, learner: Learner, x: Tensor, features: Tensor) -> Tensor | None:
+    def penalty(self, learner: TrainerView, x: Tensor, features: Tensor) -> Tensor | None:
         """The cross-entropy from the teacher's softened probabilities to the student's."""
         if not self.state:
             return None
         old = learner.old_classes
-        teacher = self._teacher_like(learner.model).energy(x, learner.rows(old))  # [batch, old]
+        teacher = self._teacher_like(learner.model).energy(
+            x, learner.model_labels(old)
+        )  # [batch, old]
         targets = torch.softmax(-teacher / self.temperature, dim=1)
         # Without the new classes in this softmax, the old ones can all sink together unnoticed.
         new = old[:0] if self.distil_over else np.setdiff1d(learner.seen, old)
@@ -53,7 +55,7 @@ class LwF(Regulariser):
         distillation = self.temperature**2 * functional.cross_entropy(student, targets)
         return (1 - self.loss_weight(learner)) * distillation
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: TrainerView, batches: Iterable[Batch]) -> None:
         """Keep the current weights as the next teacher's."""
         self.state = {name: tensor.detach().clone() for name, tensor in _tensors(learner.model)}
 

@@ -9,7 +9,7 @@ from ebmlib._util.parts import keyword_defaults
 from ebmlib._util.tensors import Batch, Labels
 from ebmlib._util.validation import NonNegative
 from ebmlib.methods._method import Method
-from ebmlib.methods._regulariser import Learner, QuadraticPenalty
+from ebmlib.methods._regulariser import QuadraticPenalty, TrainerView
 
 
 class MAS(QuadraticPenalty):
@@ -18,7 +18,7 @@ class MAS(QuadraticPenalty):
     def __init__(self, strength: NonNegative = 0.01) -> None:
         super().__init__(strength)
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: TrainerView, batches: Iterable[Batch]) -> None:
         """Add this task's sensitivities to the importances."""
 
         def squared_length(x: Tensor, y: Labels) -> Tensor:

@@ -8,7 +8,7 @@ from ebmlib.methods._regulariser import Regulariser
 
 
 class Method(Part):
-    """A regulariser with a name, and the defaults that go with it.
+    """A way to learn, by name: a family of defaults, and a regulariser if it has one.
 
     Args:
         name: What `--method` and `RunSpec.method` call it.

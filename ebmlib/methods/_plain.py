@@ -1,4 +1,7 @@
-"""The methods with no regulariser. They differ in their network, negatives and data alone."""
+"""The methods with no regulariser. They differ in their network, negatives and data alone.
+
+The `family` chooses the first two, since they depend on the benchmark: see `_config/resolve.py`.
+"""
 
 from ebmlib.methods._method import Method
 

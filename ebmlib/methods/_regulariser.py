@@ -12,7 +12,7 @@ from ebmlib._util.validation import NonNegative, checked
 from ebmlib.models import EnergyModel
 
 
-class Learner(Protocol):
+class TrainerView(Protocol):
     """What a regulariser's hooks may use of the `Trainer`, which documents each member."""
 
     model: EnergyModel
@@ -24,7 +24,7 @@ class Learner(Protocol):
     @property
     def seen(self) -> Labels: ...
 
-    def rows(self, labels: Labels) -> Labels: ...
+    def model_labels(self, labels: Labels) -> Labels: ...
 
     def score(self, features: Tensor, labels: Labels) -> Tensor: ...
 
@@ -37,11 +37,11 @@ class Regulariser(Stateful):
     Keep tensors in `state`, directly or through `slots`, and runs resume exactly.
     """
 
-    def loss_weight(self, learner: Learner) -> float:
+    def loss_weight(self, learner: TrainerView) -> float:
         """The factor on the batch's own loss."""
         return 1.0
 
-    def penalty(self, learner: Learner, x: Tensor, features: Tensor) -> Tensor | None:
+    def penalty(self, learner: TrainerView, x: Tensor, features: Tensor) -> Tensor | None:
         """A term to add to this batch's loss. `features` is the trunk's output for `x`."""
         return None
 
@@ -52,7 +52,7 @@ class Regulariser(Stateful):
     def after_step(self, parameters: Parameters, gradients: list[Tensor]) -> None:
         """Called after each update, with the gradients as they were before `pull`."""
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: TrainerView, batches: Iterable[Batch]) -> None:
         """Called when a task ends, with its batches; on an agnostic stream, before each update."""
 
 

@@ -9,7 +9,7 @@ from ebmlib._util.parts import keyword_defaults
 from ebmlib._util.tensors import Batch
 from ebmlib._util.validation import NonNegative, Positive, checked
 from ebmlib.methods._method import Method
-from ebmlib.methods._regulariser import Learner, QuadraticPenalty
+from ebmlib.methods._regulariser import QuadraticPenalty, TrainerView
 
 
 class SI(QuadraticPenalty):
@@ -37,7 +37,7 @@ class SI(QuadraticPenalty):
         ):
             path.addcmul_(gradient, before.sub_(parameter))
 
-    def consolidate(self, learner: Learner, batches: Iterable[Batch]) -> None:
+    def consolidate(self, learner: TrainerView, batches: Iterable[Batch]) -> None:
         """Turn the task's credit into importance."""
         parameters = learner.parameters
         for parameter, path, importance, anchor in zip(

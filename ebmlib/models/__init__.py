@@ -1,7 +1,8 @@
 """Energy functions E(x, y): a trunk that reads the input, and a way to bring in the label.
 
 Every model starts with no classes and grows. A class's initial weights depend on the seed and
-its number alone, never on when it arrives.
+its number alone, never on when it arrives. Tables and equations are numbered as in the EBM paper,
+by Li, Du, van de Ven and Mordatch.
 """
 
 from ebmlib.models._base import Classifier, EnergyModel

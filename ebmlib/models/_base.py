@@ -55,14 +55,14 @@ class EnergyModel(nn.Module):
         )
 
     def score_all(self, features: Tensor, labels: Labels) -> Tensor:
-        """Energies `[batch, candidates]` for labels `[candidates]`, given as a NumPy array."""
+        """Energies `[batch, candidates]` of the same labels for every sample: a NumPy vector."""
         if type(self).score_pairs is EnergyModel.score_pairs:
             raise InputError(f"{type(self).__name__} must define score_all or score_pairs.")
         columns = [np.full((len(features), 1), label) for label in labels]
         return torch.cat([self.score_pairs(features, column) for column in columns], dim=1)
 
     def score_pairs(self, features: Tensor, labels: Labels) -> Tensor:
-        """The same for labels `[batch, candidates]`."""
+        """The same where each sample has labels of its own, `[batch, candidates]`."""
         if 0 < self.classes <= self._few_classes:
             check_labels(labels, self.classes)
             scored, columns = every_label(self.classes), labels
@@ -71,6 +71,7 @@ class EnergyModel(nn.Module):
                 check_labels(labels, self.classes)
             scored, columns = distinct(labels)
         energies = self.score_all(features, scored)  # [batch, scored]
+        # Only the energies that are picked here get a gradient.
         return energies.gather(1, to_device(columns, features.device))
 
     def grow(self, classes: int) -> None:
@@ -93,7 +94,7 @@ class EnergyModel(nn.Module):
 
 
 class Classifier(EnergyModel):
-    """An ordinary classifier. Its energy is the negated logit."""
+    """An ordinary classifier's network. Its energy is the negated logit."""
 
     _few_classes = math.inf
 

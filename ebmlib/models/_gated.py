@@ -1,4 +1,7 @@
-"""The papers' EBMs, in which a label's embedding scales the input's features."""
+"""The papers' EBMs, in which a label's embedding scales the input's features.
+
+Tables and equations are numbered as in the EBM paper.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +20,7 @@ Gate = Callable[[Tensor], Tensor]  # embeddings to gains, both [..., width]
 
 
 def unit_gate(embedding: Tensor) -> Tensor:
-    """Tables 7a and 8a: x * Norm2(y) + x is x times this gain, which is never negative."""
+    """The gate of Tables 7a and 8a: 1 + e / |e| for an embedding e. No gain is negative."""
     return 1 + embedding / torch.linalg.vector_norm(embedding, dim=-1, keepdim=True)
 
 
@@ -33,8 +36,9 @@ def _uniform_row(width: int, generator: torch.Generator) -> Tensor:
 class LateGate(EnergyModel):
     """The label scales the trunk's features, and one linear unit reads the result.
 
-    Since w . (f * g) = f . (g * w), each class is one weight vector, and no (input, label)
-    pair is ever built.
+    The energy is `w . (f * g) + b`, for the input's features `f`, the label's gains `g`, and the
+    readout `w` and `b` that all labels share. That equals `f . (g * w) + b`. So each class is one
+    weight vector, and no (input, label) pair is ever built.
 
     Args:
         trunk: From inputs to features.

@@ -21,7 +21,7 @@ from ebmlib.models._trunks import convolutional_trunk, dense_trunk
 
 
 def _dense(
-    model: Callable[..., EnergyModel], depth: int, shape: Shape, width: int, seed: int
+    model: Callable[..., EnergyModel], shape: Shape, width: int, seed: int, depth: int
 ) -> EnergyModel:
     return model(dense_trunk(shape, width, seed, depth), width, seed)
 
@@ -31,12 +31,12 @@ def _linear(shape: Shape, width: int, seed: int) -> EnergyModel:
 
 
 DENSE = by_name(
-    Part("classifier", partial(_dense, Classifier, 2)),
-    Part("gated", partial(_dense, LateGate, 1)),
-    Part("gated-twice", partial(_dense, TwiceGated, 1)),
-    Part("masked", partial(_dense, Masked, 1)),
+    Part("classifier", partial(_dense, Classifier, depth=2)),
+    Part("gated", partial(_dense, LateGate, depth=1)),
+    Part("gated-twice", partial(_dense, TwiceGated, depth=1)),
+    Part("masked", partial(_dense, Masked, depth=1)),
     # Table 5a: for features f >= 0, ReLU(f * y) is f * ReLU(y).
-    Part("capacity", partial(_dense, partial(LateGate, gate=torch.relu), 2)),
+    Part("capacity", partial(_dense, partial(LateGate, gate=torch.relu), depth=2)),
     Part("linear", _linear),
 )
 
@@ -47,7 +47,7 @@ def _convolutional_classifier(shape: Shape, width: int, seed: int) -> EnergyMode
     return Classifier(trunk, width, seed)
 
 
-def _gate_after(layers: int, channels: int, shape: Shape, width: int, seed: int) -> EnergyModel:
+def _gate_after(shape: Shape, width: int, seed: int, layers: int, channels: int) -> EnergyModel:
     """The gate follows this many layers. A positive gain commutes with pooling, so it may wait."""
     stack = list(convolutional_trunk(width, seed))
     readout = Linear(width, 1, torch_stream(seed, "readout"))
@@ -74,9 +74,9 @@ def _scaled_norm2_gate(embedding: Tensor) -> Tensor:
 
 CONVOLUTIONAL = by_name(
     Part("classifier", _convolutional_classifier),
-    Part("beginning", partial(_gate_after, 0, 3)),
-    Part("middle-v2", partial(_gate_after, 5, 32)),
-    Part("middle-v3", partial(_gate_after, 10, 64)),
+    Part("beginning", partial(_gate_after, layers=0, channels=3)),
+    Part("middle-v2", partial(_gate_after, layers=5, channels=32)),
+    Part("middle-v3", partial(_gate_after, layers=10, channels=64)),
     Part("end-fix", partial(_gate_at_end, _identity_gate, fixed=True)),
     Part("end-fix-norm2", partial(_gate_at_end, _norm2_gate, fixed=True)),
     Part("end-fix-norm2-scaled", partial(_gate_at_end, _scaled_norm2_gate, fixed=True)),
