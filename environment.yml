@@ -4,8 +4,8 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - pytorch-cpu>=2.13
-  - torchvision>=0.28
+  - pytorch-cpu>=2.9.1
+  - torchvision>=0.24.1
   - cloudpickle>=3
   - filelock>=3.16
   - ipykernel>=6.29

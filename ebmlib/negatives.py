@@ -80,7 +80,7 @@ def _all_in_batch(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
 
 
 def _one_in_batch(y: Labels, seen: Labels, rng: np.random.Generator) -> Labels:
-    """The papers' choice: one other label of this batch, so that old labels stay out of the loss."""
+    """The papers' choice: one other label of this batch, which keeps old labels out."""
     return _one_other(y, _labels_in(y), rng)
 
 
