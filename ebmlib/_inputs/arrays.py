@@ -13,7 +13,6 @@ from ebmlib._util.errors import InputError
 
 MOST_VALUES = 2**32  # 16 GiB as float32
 MOST_FEATURES = 2**20
-_CHUNK_VALUES = 2**20
 
 
 def check_size(shape: Sequence[int], name: str) -> None:
@@ -29,9 +28,9 @@ def check_size(shape: Sequence[int], name: str) -> None:
             )
 
 
-def chunks(x: NDArray, outputs: int = 1) -> Iterator[slice]:
-    """Slices of rows, so that working copies stay small."""
-    rows = max(_CHUNK_VALUES // max(math.prod(x.shape[1:]), outputs // 8), 1)
+def chunks(x: NDArray, outputs: int = 1, values: int = 2**20) -> Iterator[slice]:
+    """Slices of rows, so that working copies hold about this many `values`."""
+    rows = max(values // max(math.prod(x.shape[1:]), outputs // 8), 1)
     return (slice(start, start + rows) for start in range(0, len(x), rows))
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ebmlib._inputs.arrays import chunks
 
 _LEVELS = 4096  # rounding to these makes bytes and bytes / 255 the same input to the last bit
+_VALUES_AT_ONCE = 2**16  # so that the float64 copies stay in the processor's cache
 
 
 def _range(x: NDArray, axes: int | tuple[int, ...] | None) -> tuple[Tensor, Tensor]:
@@ -46,7 +47,7 @@ class Scaler(nn.Module):
         axes = (0, *range(2, x.ndim)) if per_channel else (0,)
         low, high = _range(x, axes)
         scaler = cls(low, high - low, torch.zeros_like(low))
-        for rows in chunks(x):
+        for rows in chunks(x, values=_VALUES_AT_ONCE):
             scaler.centre += scaler._shares(_as_double(x[rows])).sum(axes, keepdim=True)
         scaler.centre /= x.size // low.numel()
         return scaler
@@ -60,17 +61,17 @@ class Scaler(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # The arcsinh tames later tasks that lie far outside the range, and keeps their order.
-        return (2 * (self._shares(x.double()) - self.centre)).asinh().float()
+        return self._shares(x.double()).sub_(self.centre).mul_(2).asinh().float()
 
     def _shares(self, x: Tensor) -> Tensor:
         """Where each value lies in its range, from 0 to 1."""
-        shares = (x - self.low) / torch.where(self.span > 0, self.span, math.inf)
-        return (shares * _LEVELS).round() / _LEVELS
+        shares = (x - self.low).div_(torch.where(self.span > 0, self.span, math.inf))
+        return shares.mul_(_LEVELS).round_().div_(_LEVELS)
 
     def transform(self, x: NDArray) -> NDArray[np.float32]:
         """`forward` for an array, a piece at a time."""
         scaled = np.empty(x.shape, dtype=np.float32)
-        for rows in chunks(x):
+        for rows in chunks(x, values=_VALUES_AT_ONCE):
             scaled[rows] = self.forward(_as_double(x[rows])).numpy()
         return scaled
 
@@ -87,7 +88,7 @@ class _FrozenScaler(Scaler):
 
     def _shares(self, x: Tensor) -> Tensor:
         # A feature that never varied has no unit. Only the side that it moves to needs none.
-        return torch.where(self.span > 0, super()._shares(x), (x - self.low).sign() / 2)
+        return torch.where(self.span > 0, super()._shares(x), (x - self.low).sign_().div_(2))
 
 
 class _LinearScaler(_FrozenScaler):
@@ -103,7 +104,7 @@ class _LinearScaler(_FrozenScaler):
         return cls(low, torch.full_like(low, span), torch.zeros_like(low))
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x.double() - self.low) / self.span).float()
+        return (x.double() - self.low).div_(self.span).float()
 
 
 class _PixelScaler(_LinearScaler):

@@ -32,7 +32,7 @@ from ebmlib._reproduction.results import Result, stored
 from ebmlib._util.errors import EbmlibError, InputError, check_choice, count
 from ebmlib._util.isolation import tune_process
 from ebmlib._util.tensors import resolve_device
-from ebmlib._util.validation import explain
+from ebmlib._util.validation import Seed, explain
 from ebmlib.book import tables
 from ebmlib.book._style import use_style
 from ebmlib.book._text import Markdown, say, show
@@ -40,7 +40,7 @@ from ebmlib.book._text import Markdown, say, show
 
 class _Parameters(BaseModel):
     profile: Literal["smoke", "cpu", "paper"]
-    seeds: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] | None
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] | None
     iters: Annotated[int, Field(gt=0)] | None
     device: Literal["auto", "cpu", "cuda"]
     recompute: bool

@@ -1,6 +1,7 @@
 """One cell of an experiment."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from ebmlib._config.defaults import Settings
 from ebmlib._experiments.jobs import Job
@@ -41,7 +42,12 @@ class Entry:
         return self.cell is not None and self.spec() != make_spec(**self.cell.settings)
 
     def spec(self, seed: int = 0) -> RunSpec:
-        return make_spec(**self.settings, seed=seed)
+        return self._spec.model_copy(update={"seed": seed})
+
+    @cached_property
+    def _spec(self) -> RunSpec:
+        """Resolved once for all seeds, since judging the claims asks for thousands."""
+        return make_spec(**self.settings)
 
     def jobs(self) -> list[Job]:
         return [
