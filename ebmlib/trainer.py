@@ -1,8 +1,7 @@
 """The training step that every method with a gradient shares. Start at `Trainer._step`."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -362,19 +361,23 @@ class Trainer:
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         """Go on from a `state_dict`. Build the model and this trainer as the saved ones were."""
+        before = self.state_dict()
         try:
-            if int(state["format"]) > _STATE_FORMAT:
-                raise ValueError("it is from a newer ebmlib")
-            if (parts := bytes(state["parts"].tolist()).decode()) != self._stateful_parts():
-                raise ValueError(f"it has {parts}, and this has {self._stateful_parts()}")
-            copy.deepcopy(self).restore(state)  # so that a failure leaves this trainer as it is
-            seed = int(state["seed"])
+            self._load(state)
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
+            with suppress(ValueError):  # this trainer may have diverged
+                self._load(before)
             raise InputError(f"this is not the state of such a trainer: {error}") from error
+
+    def _load(self, state: Mapping[str, Tensor]) -> None:
+        if int(state["format"]) > _STATE_FORMAT:
+            raise ValueError("it is from a newer ebmlib")
+        if (parts := bytes(state["parts"].tolist()).decode()) != self._stateful_parts():
+            raise ValueError(f"it has {parts}, and this has {self._stateful_parts()}")
         self.restore(state)
-        self.seed = seed
+        self.seed = int(state["seed"])
         if self.replay_buffer:
-            self.replay_buffer.seed = seed
+            self.replay_buffer.seed = self.seed
 
     def _stateful_parts(self) -> str:
         """What a saved trainer must share with the one that loads it."""

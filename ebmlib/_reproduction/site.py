@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ import joblib
 import yaml
 
 from ebmlib._reproduction import repository
-from ebmlib._util.errors import EbmlibError, InputError, check_choice, log
+from ebmlib._util.errors import EbmlibError, InputError, check_choice, check_installed, log
 from ebmlib._util.files import check_writable
 from ebmlib._util.paths import ROOT
 
@@ -113,11 +112,7 @@ def _stage(out: Path) -> Path:
 
 def build(names: Sequence[str], profile: str, out: Path, self_contained: bool = False) -> Path:
     """Chapters that are not named keep their committed outputs. Returns the front page."""
-    if missing := [name for name in _BOOK_EXTRA if find_spec(name) is None]:
-        raise EbmlibError(
-            f"building the book needs the `book` extra, since {missing[0]} is not installed. "
-            'In a clone, run: pip install ".[book]"'
-        )
+    check_installed("building the book", "book", *_BOOK_EXTRA)
     names = [Path(name).stem for name in names] or chapters()
     for name in names:
         check_choice("chapter", name, chapters())

@@ -6,6 +6,7 @@ import logging
 import traceback
 import warnings
 from collections.abc import Collection, Iterable
+from importlib.util import find_spec
 from itertools import takewhile
 from types import FrameType
 from typing import TypeVar
@@ -61,6 +62,15 @@ def check_type(name: str, value: object, expected: type[T]) -> T:
         return value
     found = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
     raise InputError(f"{name} must be an instance of {expected.__name__}, not {found}.")
+
+
+def check_installed(purpose: str, extra: str, *modules: str) -> None:
+    """Say which extra to install, if one of these modules is missing."""
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise EbmlibError(
+            f"{purpose} needs the `{extra}` extra, since {missing[0]} is not installed. "
+            f'In a clone, run: pip install ".[{extra}]"'
+        )
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
