@@ -20,7 +20,7 @@ Gate = Callable[[Tensor], Tensor]  # embeddings to gains, both [..., width]
 
 
 def unit_gate(embedding: Tensor) -> Tensor:
-    """The gate of Tables 7a and 8a: 1 + e / |e| for an embedding e. No gain is negative."""
+    """The gate of Tables 7a and 8a: `1 + e / |e|` for an embedding `e`. No gain is negative."""
     return 1 + embedding / torch.linalg.vector_norm(embedding, dim=-1, keepdim=True)
 
 
