@@ -193,7 +193,7 @@ experiments:
       paper: {seeds: 10}
       columns:
         split-mnist: {<<: *split, seeds: 5}
-        permuted-mnist: {<<: *permuted, seeds: 1}
+        permuted-mnist: {<<: *permuted, seeds: 3}
         cifar10: {<<: *cifar10, only_in: paper}
         cifar100: {<<: *cifar100, only_in: paper}
       rows: {<<: [*wake_sleep_losses, *plain_losses]}
