@@ -14,12 +14,7 @@ from ebmlib._training.batches import as_batch, as_inputs, batch_loader
 from ebmlib._training.cuda_graphs import Graphs
 from ebmlib._training.importance import mean_gradient_magnitudes
 from ebmlib._training.objective import Fallback, LossSchedule, Objective
-from ebmlib._training.optimisers import (
-    PAPERS_LR,
-    LossAndGradients,
-    Optimiser,
-    as_optimiser,
-)
+from ebmlib._training.optimisers import LossAndGradients, Optimiser, as_optimiser
 from ebmlib._training.replay import ReplayBuffer
 from ebmlib._training.state import flattened, section
 from ebmlib._training.streams import LoadBatch, SingleTaskStream, Stream
@@ -86,7 +81,7 @@ class Trainer:
     def __init__(
         self,
         model: EnergyModel,
-        lr: float = PAPERS_LR,
+        lr: float = 1e-4,
         loss: str | Loss | Part = "likelihood",
         negatives: str | Callable[..., Any] | Part = "one-batch",
         regulariser: Regulariser | None = None,

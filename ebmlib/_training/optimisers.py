@@ -61,8 +61,8 @@ class Adam(Optimiser):
         adam_step(list(parameters.values()), gradients, means, squares, steps, self.lr)
 
 
-PAPERS_LR = 1e-4
-OPTIMISERS = by_name(Part("adam", Adam, {"lr": PAPERS_LR}), Part("sgd", SGD, {"lr": PAPERS_LR}))
+_PAPERS_RATE = {"lr": 1e-4}
+OPTIMISERS = by_name(Part("adam", Adam, _PAPERS_RATE), Part("sgd", SGD, _PAPERS_RATE))
 
 
 def as_optimiser(choice: object, lr: float) -> Optimiser:
